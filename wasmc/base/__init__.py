@@ -1,0 +1,1 @@
+"""Element types, symbolic sizes, errors and limits: what every stage shares."""

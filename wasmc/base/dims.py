@@ -1,0 +1,398 @@
+"""Symbolic integers, for the sizes of tensors and for the indices of loops.
+
+A `Dim` is an int, or a polynomial in normal form over atoms: symbols, and the few operations that a
+polynomial cannot express. `==` says whether two dims are the same expression; `at_most` proves an order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from typing import TypeAlias
+
+from wasmc.base.limits import MAX_DIM
+from wasmc.base.structural import Structural, digest
+
+Dim: TypeAlias = "int | Symbolic"
+Shape: TypeAlias = "tuple[Dim, ...]"
+Monomial: TypeAlias = "tuple[Atom, ...]"
+Substitution: TypeAlias = "Mapping[Symbol, Dim]"
+
+_by_key = attrgetter("key")
+_PROOF_STEPS = 8
+
+
+class Symbolic(Structural):
+    """An integer that is known only at run time. It lies between `low` and `high`, both included."""
+
+    terms: dict[Monomial, int]
+    symbols: frozenset[Symbol]
+    low: int
+    high: int
+    depth: int
+
+    def substitute(self, values: Substitution) -> Dim:
+        raise NotImplementedError
+
+    def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Symbolic):
+            return NotImplemented
+        return total((self, other))
+
+    def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Symbolic):
+            return NotImplemented
+        result: dict[Monomial, int] = {}
+        for left, a in self.terms.items():
+            for right, b in terms(other).items():
+                monomial = tuple(sorted(left + right, key=_by_key))
+                result[monomial] = result.get(monomial, 0) + a * b
+        return _polynomial(result)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return floor_div(self, other)
+
+    def __rfloordiv__(self, other: int) -> Dim:
+        return floor_div(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - floor_div(self, other) * other
+
+    def __rmod__(self, other: int) -> Dim:
+        return other - floor_div(other, self) * self
+
+
+class Polynomial(Symbolic):
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = dict(sorted(terms.items(), key=lambda term: _rank(term[0]), reverse=True))
+        self.key = digest("polynomial", *self.terms.items())
+        atoms = [atom for monomial in terms for atom in monomial]
+        self.symbols = symbols_of(atoms)
+        self.depth = max(atom.depth for atom in atoms)
+        self.low = self.high = 0
+        for monomial, coefficient in terms.items():
+            low = high = coefficient
+            for atom in monomial:
+                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+                low, high = min(corners), max(corners)
+            self.low += low
+            self.high += high
+
+    def substitute(self, values: Substitution) -> Dim:
+        return total(
+            product(substitute(atom, values) for atom in monomial) * coefficient
+            for monomial, coefficient in self.terms.items()
+        )
+
+    def __repr__(self) -> str:
+        text = ""
+        for monomial, coefficient in self.terms.items():
+            scale = [abs(coefficient)] if abs(coefficient) != 1 or not monomial else []
+            text += (" - " if coefficient < 0 else " + ") + "*".join(map(str, [*scale, *monomial]))
+        return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+class Atom(Symbolic):
+    """What a polynomial treats as a variable."""
+
+    def __init__(self, tag: object, operands: Sequence[Dim], low: int, high: int) -> None:
+        self.key = digest(type(self).__name__, tag, *operands)
+        self.operands = tuple(operands)
+        self.terms = {(self,): 1}
+        self.symbols = symbols_of(operands)
+        self.low, self.high = low, high
+        self.depth = 1 + max((dim.depth for dim in operands if isinstance(dim, Symbolic)), default=0)
+
+    def relaxations(self, factor: Dim, rest: Dim, downward: bool) -> list[list[Dim]]:
+        """Ways to prove `factor * self + rest >= 0` without this atom: each lists dims that must be >= 0.
+
+        `downward` says that `factor` is not negative, so that the atom's lower bounds matter.
+        """
+        return []
+
+
+class Symbol(Atom):
+    """A size, or with an `extent` an index that is below it. Neither is ever negative."""
+
+    def __init__(self, name: str, extent: Dim | None = None) -> None:
+        high = MAX_DIM if extent is None else max(bounds(extent)[1] - 1, 0)
+        super().__init__(name, () if extent is None else (extent,), 0, high)
+        self.name = name
+        self.extent = extent
+        self.symbols = frozenset({self})
+        self.origin: object = None  # what computes a size that depends on data
+
+    def substitute(self, values: Substitution) -> Dim:
+        return values[self]
+
+    def relaxations(self, factor: Dim, rest: Dim, downward: bool) -> list[list[Dim]]:
+        return [] if downward or self.extent is None else [[factor * (self.extent - 1) + rest]]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Quotient(Atom):
+    """Division that rounds down, by a divisor that is not negative. Division by 0 gives 0."""
+
+    def __init__(self, dividend: Dim, divisor: Dim) -> None:
+        (low, high), (smallest, largest) = bounds(dividend), bounds(divisor)
+        corners = [end // max(by, 1) for end in (low, high) for by in (smallest, largest)]
+        corners += [0] * (smallest <= 0)
+        low = 0 if at_most(0, dividend) else min(corners)
+        super().__init__(None, (dividend, divisor), low, max(corners))
+
+    def substitute(self, values: Substitution) -> Dim:
+        return floor_div(*(substitute(dim, values) for dim in self.operands))
+
+    def relaxations(self, factor: Dim, rest: Dim, downward: bool) -> list[list[Dim]]:
+        dividend, divisor = self.operands
+        if not isinstance(divisor, int):
+            return []
+        multiple = dividend - divisor + 1 if downward else dividend
+        return [[factor * multiple + rest * divisor + divisor - 1]]
+
+    def __repr__(self) -> str:
+        dividend, divisor = (f"({dim})" if isinstance(dim, Polynomial) else dim for dim in self.operands)
+        return f"({dividend} // {divisor})"
+
+
+class Extremum(Atom):
+    def __init__(self, largest: bool, operands: Sequence[Dim]) -> None:
+        pick = max if largest else min
+        lows, highs = zip(*map(bounds, operands), strict=True)
+        super().__init__(largest, operands, pick(lows), pick(highs))
+        self.largest = largest
+
+    def substitute(self, values: Substitution) -> Dim:
+        return _extremum(self.largest, [substitute(dim, values) for dim in self.operands])
+
+    def relaxations(self, factor: Dim, rest: Dim, downward: bool) -> list[list[Dim]]:
+        cases = [factor * dim + rest for dim in self.operands]
+        return [[case] for case in cases] if self.largest == downward else [cases]
+
+    def __repr__(self) -> str:
+        return f"{'max' if self.largest else 'min'}{self.operands}"
+
+
+class Stretched(Atom):
+    """The size that several sizes broadcast to: the first that is not 1."""
+
+    def __init__(self, operands: Sequence[Dim]) -> None:
+        super().__init__(None, operands, 0, max(bounds(dim)[1] for dim in operands))
+
+    def substitute(self, values: Substitution) -> Dim:
+        return stretched(*(substitute(dim, values) for dim in self.operands))
+
+    def __repr__(self) -> str:
+        return f"broadcast{self.operands}"
+
+
+def terms(dim: Dim) -> dict[Monomial, int]:
+    if isinstance(dim, Symbolic):
+        return dim.terms
+    return {(): dim} if dim else {}
+
+
+def bounds(dim: Dim) -> tuple[int, int]:
+    return (dim.low, dim.high) if isinstance(dim, Symbolic) else (dim, dim)
+
+
+def symbols_of(dims: Iterable[Dim]) -> frozenset[Symbol]:
+    return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Symbolic)))
+
+
+def substitute(dim: Dim, values: Substitution) -> Dim:
+    if isinstance(dim, Symbolic) and any(symbol in values for symbol in dim.symbols):
+        return dim.substitute(values)
+    return dim
+
+
+def resolve(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
+    """The value of `dim`, given a value for each of its symbols."""
+    value = substitute(dim, sizes)
+    if isinstance(value, Symbolic):
+        raise KeyError(f"{value} has no value")
+    return value
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    result: dict[Monomial, int] = {}
+    for dim in dims:
+        for monomial, coefficient in terms(dim).items():
+            result[monomial] = result.get(monomial, 0) + coefficient
+    return _polynomial(result)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def minimum(*dims: Dim) -> Dim:
+    return _extremum(False, dims)
+
+
+def maximum(*dims: Dim) -> Dim:
+    return _extremum(True, dims)
+
+
+def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
+    return floor_div(dividend + divisor - 1, divisor)
+
+
+def stretched(*dims: Dim) -> Dim:
+    """The size that `dims` broadcast to, provided that they do."""
+    flat = {part for dim in dims for part in (dim.operands if isinstance(dim, Stretched) else (dim,))}
+    ordered = sorted(flat - {1}, key=_sort_key)
+    if len(ordered) > 1 and not isinstance(ordered[0], int):
+        return Stretched(ordered)
+    return ordered[0] if ordered else 1
+
+
+def floor_div(dividend: Dim, divisor: Dim) -> Dim:
+    if isinstance(divisor, int):
+        if isinstance(dividend, int) or divisor == 0:
+            return dividend // divisor if divisor else 0
+        return _by_constant(dividend, divisor) if divisor > 0 else _by_constant(-dividend, -divisor)
+    quotient, remainder = _long_division(dividend, divisor)
+    if remainder == 0 or (at_most(0, remainder) and at_most(remainder + 1, divisor)):
+        return quotient
+    return Quotient(dividend, divisor)
+
+
+def linear(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
+    """`(factor, rest)` such that `dim == factor * atom + rest`."""
+    factor: dict[Monomial, int] = {}
+    rest: dict[Monomial, int] = {}
+    for monomial, coefficient in terms(dim).items():
+        others = _without(monomial, (atom,))
+        if others is None:
+            rest[monomial] = coefficient
+        else:
+            factor[others] = coefficient
+    return _polynomial(factor), _polynomial(rest)
+
+
+def stride_of(dim: Dim, symbol: Symbol) -> Dim | None:
+    """How much `dim` grows with each step of `symbol`, or None if the steps are uneven."""
+    factor, rest = linear(dim, symbol)
+    return None if symbol in symbols_of((factor, rest)) else factor
+
+
+def at_most(smaller: Dim, larger: Dim) -> bool:
+    """True if `smaller <= larger` always holds. False says only that no proof was found."""
+    return _never_negative(larger - smaller, _PROOF_STEPS)
+
+
+@lru_cache(maxsize=1 << 14)
+def _never_negative(dim: Dim, steps: int) -> bool:
+    low, high = bounds(dim)
+    if low >= 0 or high < 0 or steps == 0:
+        return low >= 0
+    atom = max((atom for monomial in terms(dim) for atom in monomial), key=attrgetter("depth", "key"))
+    factor, rest = linear(dim, atom)
+    downward = bounds(factor)[0] >= 0
+    if not downward and bounds(factor)[1] > 0:
+        return False
+    proofs = [
+        *atom.relaxations(factor, rest, downward),
+        [factor * (atom.low if downward else atom.high) + rest],
+    ]
+    return any(all(_never_negative(goal, steps - 1) for goal in proof) for proof in proofs)
+
+
+def _polynomial(raw: dict[Monomial, int]) -> Dim:
+    kept = {monomial: coefficient for monomial, coefficient in raw.items() if coefficient}
+    if len(kept) <= 1:
+        monomial, coefficient = next(iter(kept.items()), ((), 0))
+        if not monomial:
+            return coefficient
+        if len(monomial) == 1 and coefficient == 1:
+            return monomial[0]
+    return Polynomial(kept)
+
+
+def _rank(monomial: Monomial) -> tuple[int, list[bytes]]:
+    return len(monomial), [atom.key for atom in monomial]
+
+
+def _sort_key(dim: Dim) -> tuple[bytes, int]:
+    return (dim.key, 0) if isinstance(dim, Symbolic) else (b"", dim)
+
+
+def _without(monomial: Monomial, factor: Monomial) -> Monomial | None:
+    atoms = list(monomial)
+    for atom in factor:
+        if atom not in atoms:
+            return None
+        atoms.remove(atom)
+    return tuple(atoms)
+
+
+def _long_division(dividend: Dim, divisor: Symbolic) -> tuple[Dim, Dim]:
+    leading, scale = next(iter(divisor.terms.items()))
+    quotient: Dim = 0
+    while True:
+        for monomial, coefficient in terms(dividend).items():
+            others = _without(monomial, leading)
+            if others is not None and coefficient % scale == 0:
+                step = _polynomial({others: coefficient // scale})
+                quotient, dividend = quotient + step, dividend - step * divisor
+                break
+        else:
+            return quotient, dividend
+
+
+def _split(dim: Dim, unit: int) -> tuple[Dim, Dim]:
+    """`(whole, rest)` such that `dim == whole * unit + rest`."""
+    whole = _polynomial({m: c // unit for m, c in terms(dim).items() if c % unit == 0 or not m})
+    return whole, dim - whole * unit
+
+
+def _by_constant(dividend: Dim, divisor: int) -> Dim:
+    whole, rest = _split(dividend, divisor)
+    if at_most(0, rest) and at_most(rest, divisor - 1):
+        return whole
+    # (4*i + lane) // 32 is i // 8 when lane < 4: this is what keeps vectors whole across a reshape.
+    units = {math.gcd(coefficient, divisor) for monomial, coefficient in terms(rest).items() if monomial}
+    for unit in sorted(units - {1}, reverse=True):
+        coarse, fine = _split(rest, unit)
+        if at_most(0, fine) and at_most(fine, unit - 1):
+            return whole + floor_div(coarse, divisor // unit)
+    for monomial, coefficient in terms(rest).items():
+        if coefficient == 1 and len(monomial) == 1 and isinstance(inner := monomial[0], Quotient):
+            above, below = inner.operands
+            if isinstance(below, int) and isinstance(offset := rest - inner, int):
+                return whole + floor_div(above + offset * below, below * divisor)
+    return whole + Quotient(rest, divisor)
+
+
+def _extremum(largest: bool, dims: Iterable[Dim]) -> Dim:
+    def covers(winner: Dim, loser: Dim) -> bool:
+        return at_most(loser, winner) if largest else at_most(winner, loser)
+
+    flat: set[Dim] = set()
+    for dim in dims:
+        flat.update(dim.operands if isinstance(dim, Extremum) and dim.largest == largest else (dim,))
+    kept: list[Dim] = []
+    for dim in sorted(flat, key=_sort_key):
+        if not any(covers(other, dim) for other in kept):
+            kept = [other for other in kept if not covers(dim, other)] + [dim]
+    return kept[0] if len(kept) == 1 else Extremum(largest, kept)

@@ -1,0 +1,74 @@
+"""Element types."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from wasmc.base.errors import UnsupportedError
+
+Array = NDArray[Any]
+
+
+class DType(Enum):
+    """An element type. Its value is the name that NumPy and onnxruntime-web use."""
+
+    BOOL = "bool"
+    I8 = "int8"
+    I16 = "int16"
+    I32 = "int32"
+    I64 = "int64"
+    U8 = "uint8"
+    U16 = "uint16"
+    U32 = "uint32"
+    U64 = "uint64"
+    F16 = "float16"
+    F32 = "float32"
+    F64 = "float64"
+
+    @staticmethod
+    def of(dtype: DTypeLike) -> DType:
+        name = np.dtype(dtype).name
+        try:
+            return DType(name)
+        except ValueError:
+            raise UnsupportedError(f"the element type {name} is not supported") from None
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(self.value)
+
+    @property
+    def itemsize(self) -> int:
+        return self.numpy.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self.value[0] == "f"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.value[0] in "iu"
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether the type holds negative numbers."""
+        return self.value[0] in "if"
+
+    @property
+    def lowest(self) -> float:
+        if self.is_integer:
+            return int(np.iinfo(self.numpy).min)
+        return -np.inf if self.is_float else 0
+
+    @property
+    def highest(self) -> float:
+        if self.is_integer:
+            return int(np.iinfo(self.numpy).max)
+        return np.inf if self.is_float else 1
+
+    def __str__(self) -> str:
+        return self.name.lower()

@@ -1,0 +1,1 @@
+"""Loop IR to LLVM IR, the targets, and the final module."""

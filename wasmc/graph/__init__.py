@@ -1,0 +1,1 @@
+"""The graph IR: primitives, type rules, a NumPy evaluator and a printer."""

@@ -1,0 +1,245 @@
+"""Operations, nodes and tensors.
+
+All three are immutable and compare by content, so building the same computation twice gives equal
+tensors. That is all there is to the elimination of common subexpressions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
+from typing import ClassVar, TypeAlias, TypeVar, dataclass_transform
+
+from wasmc.base import dims
+from wasmc.base.dims import Dim, Shape, Symbol, Symbolic
+from wasmc.base.dtypes import Array, DType
+from wasmc.base.errors import ModelError, UnsupportedError
+from wasmc.base.functions import Fn
+from wasmc.base.limits import MAX_DIM, MAX_RANK
+from wasmc.base.structural import Structural, digest, field_values
+
+Sizes: TypeAlias = dict[Symbol, int]
+Operand: TypeAlias = "Tensor | float | Symbolic"
+_Op = TypeVar("_Op", bound="Op")
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: DType
+    shape: Shape
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """`left == right`, or `left <= right` if not `exact`. `message` is text mixed with sizes to show."""
+
+    left: Dim
+    right: Dim
+    message: tuple[str | Dim, ...] = field(compare=False)
+    exact: bool = True
+
+    @property
+    def holds(self) -> bool | None:
+        """Whether it holds at every size, or at none. None means that only a run can tell."""
+        if dims.at_most(self.right + 1, self.left):
+            return False
+        if not self.exact:
+            return dims.at_most(self.left, self.right) or None
+        return False if dims.at_most(self.left + 1, self.right) else self.left == self.right or None
+
+    def explain(self, sizes: Mapping[Symbol, int]) -> str:
+        return "".join(p if isinstance(p, str) else str(dims.substitute(p, sizes)) for p in self.message)
+
+
+class Op(Structural):
+    """A primitive with its attributes. Declare one with `@primitive`."""
+
+    has_effect: ClassVar[bool] = False
+    """It can fail a run, so it stays even if nothing reads its result."""
+
+    def infer(self, *inputs: Tensor) -> TensorType | tuple[TensorType, ...]:
+        """The type rule. Raises `ModelError` for operands that do not fit."""
+        raise NotImplementedError
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array | tuple[Array, ...]:
+        """The meaning, in NumPy. It adds the symbols that the operation `defines` to `sizes`."""
+        raise NotImplementedError
+
+    def requirements(self, *inputs: Tensor) -> Iterable[Requirement]:
+        """What must hold of the sizes. Those that cannot be proved are checked on each run."""
+        return ()
+
+    def fold_sizes(self, *inputs: Array) -> Array | None:
+        """Like `evaluate`, on arrays of `Dim` objects. None if the result cannot be had as such."""
+        return None
+
+    @property
+    def defines(self) -> tuple[Symbol, ...]:
+        """The sizes that get their value when this operation runs."""
+        return ()
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """The sizes that its attributes mention, and that must have a value before it runs."""
+        return _symbols_in(tuple(field_values(self))) - set(self.defines)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def primitive(cls: type[_Op]) -> type[_Op]:
+    return dataclass(frozen=True, eq=False)(cls)
+
+
+def _symbols_in(value: object) -> frozenset[Symbol]:
+    if isinstance(value, tuple):
+        return frozenset().union(*map(_symbols_in, value))
+    if isinstance(value, Requirement):
+        return _symbols_in((value.left, value.right, value.message))
+    if isinstance(value, Structural):
+        return getattr(value, "symbols", frozenset())
+    return _symbols_in(tuple(field_values(value))) if is_dataclass(value) else frozenset()
+
+
+class Node(Structural):
+    """An operation applied to tensors. `label` is the name of the model's layer that it came from."""
+
+    def __init__(self, op: Op, inputs: Sequence[Tensor], label: str = "") -> None:
+        self.op = op
+        self.inputs = tuple(inputs)
+        self.label = label
+        self.key = digest(op, *inputs)
+        inferred = op.infer(*inputs)
+        types = inferred if isinstance(inferred, tuple) else (inferred,)
+        self.outputs = tuple(Tensor(self, position, type_) for position, type_ in enumerate(types))
+        self.requirements = tuple(r for r in op.requirements(*inputs) if not r.holds)
+        for requirement in self.requirements:
+            if requirement.holds is False:
+                raise ModelError(requirement.explain({}))
+        for symbol in op.defines:
+            symbol.origin = symbol.origin or self
+
+
+class Tensor(Structural):
+    """One result of a node. Arithmetic and ordering operators build nodes; `==` compares computations."""
+
+    __array_ufunc__ = None  # makes NumPy scalars defer to the reflected operators
+
+    def __init__(self, node: Node, position: int, type_: TensorType) -> None:
+        _check_limits(type_.shape)
+        self.node = node
+        self.position = position
+        self.type = type_
+        self.dtype = type_.dtype
+        self.shape = type_.shape
+        self.key = node.key + position.to_bytes(4)
+
+    @property
+    def op(self) -> Op:
+        return self.node.op
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return self.node.inputs
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return dims.product(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{type(self.op).__name__} {self.type}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tensor has no truth value at compile time")
+
+    def __neg__(self) -> Tensor:
+        return _elementwise(Fn.NEG, self)
+
+    def __abs__(self) -> Tensor:
+        return _elementwise(Fn.ABS, self)
+
+    def __invert__(self) -> Tensor:
+        return _elementwise(Fn.NOT, self)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.ADD, self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.ADD, other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.SUB, self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.SUB, other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.MUL, self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.MUL, other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.DIV, self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.DIV, other, self)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.AND, self, other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.OR, self, other)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.XOR, self, other)
+
+    def __lshift__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.SHL, self, other)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.SHR, self, other)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.LT, self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.LE, self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.LT, other, self)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return _elementwise(Fn.LE, other, self)
+
+
+def _elementwise(fn: Fn, *operands: Operand) -> Tensor:
+    from wasmc.graph.ops.arithmetic import elementwise  # that module is built on this one
+
+    return elementwise(fn, *operands)
+
+
+def _check_limits(shape: Shape) -> None:
+    if len(shape) > MAX_RANK:
+        raise UnsupportedError(f"a tensor has {len(shape)} axes, and the limit is {MAX_RANK}")
+    for dim in shape:
+        if not isinstance(dim, int | Symbolic):
+            raise TypeError(f"a size must be a Python int or symbolic, not {type(dim).__name__}")
+        if isinstance(dim, int) and not 0 <= dim <= MAX_DIM:
+            raise ModelError(f"the shape {list(shape)} has a size outside 0 to {MAX_DIM:,}")
+
+
+def expect(condition: bool, message: str) -> None:
+    """Refuses a model that breaks a type rule."""
+    if not condition:
+        raise ModelError(message)
+
+
+def concrete(shape: Iterable[Dim], sizes: Sizes) -> tuple[int, ...]:
+    return tuple(dims.resolve(dim, sizes) for dim in shape)

@@ -1,0 +1,87 @@
+"""Builds reads and writes at positions that the data decides, and the checks on them."""
+
+from __future__ import annotations
+
+from wasmc.base.dims import Dim, at_most
+from wasmc.base.dtypes import DType
+from wasmc.base.functions import Fn
+from wasmc.graph.core import Requirement, Tensor, expect
+from wasmc.graph.folding import apply, constant, sizes_in, value_of
+from wasmc.graph.ops.arithmetic import where
+from wasmc.graph.ops.reductions import positions_along
+from wasmc.graph.ops.shapes import axis_of, cast, expand, narrow, require, reshape, with_shape
+from wasmc.graph.primitives.checks import Culprit, Validate
+from wasmc.graph.primitives.movement import Take
+from wasmc.graph.primitives.ordering import Argsort, Scatter
+
+
+def validate(x: Tensor, valid: Tensor, *message: str | Dim | Culprit) -> Tensor:
+    """`x`, in a graph that fails with `message` unless all of `valid` is true."""
+    known = value_of(valid)
+    if known is not None and known.all():
+        return x
+    return apply(Validate(message), x, expand(valid, x.shape))
+
+
+def checked_positions(indices: Tensor, length: Dim) -> Tensor:
+    """`indices` as int32 positions. Negative ones count from the end; one outside fails the run."""
+    expect(indices.dtype.is_integer, f"an index must be an integer, not {indices.dtype.value}")
+    known = value_of(indices)
+    if known is not None and isinstance(length, int) and ((known >= -length) & (known < length)).all():
+        return constant(known.astype("int64") % max(length, 1), DType.I32)
+    indices = cast(indices, DType.I64)
+    valid = (indices >= -length) & (indices < length)
+    indices = validate(
+        indices, valid, "the index ", Culprit.VALUE, " is out of range for ", length, " entries"
+    )
+    return cast(where(indices < 0, indices + length, indices), DType.I32)
+
+
+def take(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """`numpy.take`. An index out of range fails the run."""
+    axis = axis_of(axis, x.rank)
+    length = x.shape[axis]
+    known = sizes_in(indices)
+    if known is not None and known.size == 1 and (at_most(0, index := known.item()) or at_most(index, -1)):
+        position, needed = (index, index + 1) if at_most(0, index) else (index + length, -index)
+        message = ("the index ", index, " is out of range for ", length, " entries")
+        row = narrow(require(x, Requirement(needed, length, message, exact=False)), axis, position, 1)
+        return reshape(row, x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
+    return lookup(x, checked_positions(indices, length), axis)
+
+
+def lookup(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
+    """`take` without a check, for positions that are inside the axis whatever the input."""
+    return apply(Take(axis_of(axis, x.rank)), x, cast(positions, DType.I32))
+
+
+def flat_positions(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """Where the elements that `lookup_along` reads are in the flattened `x`."""
+    axis = axis_of(axis, x.rank)
+    expect(positions.rank == x.rank, f"{positions.type} cannot index {x.type} along an axis")
+    flat = constant(0, DType.I32)
+    for i, (size, used) in enumerate(zip(x.shape, positions.shape, strict=True)):
+        if i == axis:
+            flat = flat * size + cast(positions, DType.I32)
+        else:
+            message = (f"axis {i} of the indices has size ", used, ", and the data only ", size)
+            flat = require(
+                flat * size + positions_along(positions, i), Requirement(used, size, message, False)
+            )
+    return flat
+
+
+def lookup_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """`numpy.take_along_axis` without broadcasting, for positions that are inside the axis."""
+    return lookup(reshape(x, (x.size,)), flat_positions(x, positions, axis))
+
+
+def scatter(x: Tensor, positions: Tensor, updates: Tensor, fn: Fn | None = None) -> Tensor:
+    """Writes the rows of `updates` to `positions` on the first axis of `x`, skipping those outside it."""
+    updates = with_shape(updates, positions.shape + x.shape[1:])
+    return apply(Scatter(fn), x, cast(positions, DType.I32), updates)
+
+
+def argsort(x: Tensor, descending: bool = False) -> Tensor:
+    """The int32 positions that sort the last axis, stably."""
+    return apply(Argsort(descending), x)

@@ -1,0 +1,84 @@
+"""Primitives that fail a run whose sizes or values the model does not accept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import ClassVar
+
+import numpy as np
+
+from wasmc.base.dims import Dim, resolve
+from wasmc.base.dtypes import Array, DType
+from wasmc.base.errors import InputError
+from wasmc.graph.core import Op, Requirement, Sizes, Tensor, TensorType, expect, primitive
+
+
+@primitive
+class Guard(Op):
+    """Its operand, with a requirement attached. In a graph, the requirement becomes a `Check`."""
+
+    requirement: Requirement
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        return inputs[0].type
+
+    def requirements(self, *inputs: Tensor) -> Iterable[Requirement]:
+        return (self.requirement,)
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        return inputs[0]
+
+
+@primitive
+class Check(Op):
+    """Fails the run unless a requirement holds. It outlives the node that asked for it."""
+
+    has_effect: ClassVar[bool] = True
+    requirement: Requirement
+
+    def infer(self, *inputs: Tensor) -> tuple[TensorType, ...]:
+        return ()
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> tuple[Array, ...]:
+        slack = resolve(self.requirement.right - self.requirement.left, sizes)
+        if slack < 0 or (slack > 0 and self.requirement.exact):
+            raise InputError(self.requirement.explain(sizes))
+        return ()
+
+
+class Culprit(Enum):
+    """What a message can show of the first element that failed validation."""
+
+    VALUE = "value"
+    ROW = "row"  # its position on the first axis
+    COLUMN = "column"  # its position on the last axis
+
+
+@primitive
+class Validate(Op):
+    """Its first operand. The run fails unless the second, a bool tensor of the same shape, is all true."""
+
+    has_effect: ClassVar[bool] = True
+    message: tuple[str | Dim | Culprit, ...]
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        x, valid = inputs
+        expect(valid.type == TensorType(DType.BOOL, x.shape), f"{valid.type} cannot validate {x.type}")
+        return x.type
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        x, valid = inputs
+        if valid.all():
+            return x
+        where = np.unravel_index(np.argmin(valid), x.shape or (1,))
+        shown = {Culprit.VALUE: np.atleast_1d(x)[where], Culprit.ROW: where[0], Culprit.COLUMN: where[-1]}
+        parts = (
+            part
+            if isinstance(part, str)
+            else shown[part]
+            if isinstance(part, Culprit)
+            else resolve(part, sizes)
+            for part in self.message
+        )
+        raise InputError("".join(map(str, parts)))

@@ -1,0 +1,73 @@
+"""Matrix multiplication and convolution."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from wasmc.base.dtypes import Array, DType
+from wasmc.graph.core import Op, Sizes, Tensor, TensorType, concrete, expect, primitive
+from wasmc.graph.primitives.movement import sliding_windows, window_counts
+
+
+def _common_dtype(a: Tensor, b: Tensor) -> DType:
+    expect(a.dtype is b.dtype is not DType.BOOL, f"cannot multiply {a.dtype.value} by {b.dtype.value}")
+    return a.dtype
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    if a.dtype == np.float16:
+        return np.asarray(a.astype(np.float32) @ b.astype(np.float32), np.float16)
+    return np.asarray(a @ b)
+
+
+@primitive
+class MatMul(Op):
+    """`[*batch, rows, depth]` times `[*batch, depth, columns]`, or times one `[depth, columns]` matrix."""
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        a, b = inputs
+        fits = (
+            a.rank >= 2 and b.rank >= 2 and a.shape[-1] == b.shape[-2] and b.shape[:-2] in ((), a.shape[:-2])
+        )
+        expect(fits, f"cannot multiply {a.type} by {b.type}")
+        return TensorType(_common_dtype(a, b), (*a.shape[:-1], b.shape[-1]))
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        return _matmul(*inputs)
+
+
+@primitive
+class Conv(Op):
+    """Slides weights `[*window, channels / groups, filters]` over `[batch, *space, channels]`, unpadded."""
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    groups: int
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        x, weights = inputs
+        fixed = x.rank == weights.rank >= 3 and all(isinstance(n, int) for n in weights.shape)
+        expect(fixed, f"cannot convolve {x.type} with {weights.type}")
+        *window, depth, filters = concrete(weights.shape, {})
+        fits = self.groups > 0 and x.shape[-1] == depth * self.groups and filters % self.groups == 0
+        expect(
+            fits, f"{x.shape[-1]} channels and {filters} filters do not make {self.groups} groups of {depth}"
+        )
+        counts = window_counts(x.shape[1:-1], tuple(window), self.strides, self.dilations)
+        return TensorType(_common_dtype(x, weights), (x.shape[0], *counts, filters))
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        x, weights = inputs
+        *window, depth, filters = weights.shape
+        patches = sliding_windows(x, tuple(window), self.strides, self.dilations)
+        outer, taps, groups = patches.shape[: x.ndim - 1], math.prod(window), self.groups
+        rows = math.prod(outer)
+        a = (
+            patches.reshape(rows, taps, groups, depth)
+            .transpose(2, 0, 1, 3)
+            .reshape(groups, rows, taps * depth)
+        )
+        b = weights.reshape(taps * depth, groups, filters // groups).transpose(1, 0, 2)
+        return _matmul(a, b).transpose(1, 0, 2).reshape(*outer, filters)

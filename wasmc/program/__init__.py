@@ -1,0 +1,1 @@
+"""Lowers a graph to kernels, plans memory and packs weights."""

@@ -1,0 +1,68 @@
+"""The contract between a compiled module and its host: the JavaScript loader, or a runner in Python.
+
+A module exports `memory` and three functions without arguments. Host and module talk through the
+control block, an array of float64 at the byte address `CONTROL`:
+
+    [0, DETAILS)           numbers that belong in the message of a failure
+    then, for each size    its value, in the order of `Interface.sizes`; written by the host
+    then, for each input   the address to copy it to; written by `prepare`
+    then, for each output  its address, followed by its dims; written by `run`
+
+The host copies the weights to `weights_address` and calls `init` once. The memory starts out large
+enough for them. For each run it writes the sizes, calls `prepare`, copies the inputs in, calls `run`,
+and copies the outputs out. Tensors are row-major; a bool is a byte that holds 0 or 1.
+
+Each function returns 0, or `n` for the failure `Interface.errors[n - 1]`, after which the module is
+still usable. Each may grow the memory, which detaches the host's views of it.
+
+A module built for profiling also imports `env.tick(step)`, which it calls after each kernel with that
+kernel's position in `Interface.steps`, and with -1 when a run starts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wasmc.base.dtypes import DType
+
+CONTROL = 1024
+DETAILS = 4
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output.
+
+    A string in an input's shape is one of `Interface.sizes`, and has one value wherever it stands. In an
+    output's shape it only describes the size to a reader.
+    """
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of a kernel, and the layer of the model that it computes."""
+
+    kernel: str
+    layer: str
+
+
+@dataclass(frozen=True)
+class Interface:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    sizes: tuple[str, ...]
+    errors: tuple[tuple[str, ...], ...]
+    """Each message in pieces. Detail `i` of the control block goes between pieces `i` and `i + 1`."""
+    weights_address: int
+    weights_bytes: int
+    steps: tuple[Step, ...] = ()
+
+    def explain(self, status: int, details: Sequence[float]) -> str:
+        first, *others = self.errors[status - 1]
+        numbers = (int(value) if float(value).is_integer() else value for value in details)
+        return first + "".join(f"{number}{piece}" for number, piece in zip(numbers, others, strict=False))
