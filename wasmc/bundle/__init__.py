@@ -1,0 +1,1 @@
+"""Writes a compiled model as an npm package, and reads it back."""

@@ -1,0 +1,10 @@
+"""The table of extensions: each turns one entry of `Bundle.extras` into JavaScript and types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from wasmc.bundle.extension import Extension
+
+EXTENSIONS: Mapping[str, Callable[[Any], Extension]] = {}

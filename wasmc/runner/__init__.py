@@ -1,0 +1,1 @@
+"""Runs compiled modules: in wasmtime, in Node and in browsers."""
