@@ -1,0 +1,1 @@
+"""The loop IR: typed expressions, statements, a builder, and transforms."""

@@ -1,0 +1,27 @@
+"""What kernels need to know about the machine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from wasmc.base.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    features: tuple[str, ...]
+    vector_bytes: int  # 0 without SIMD
+    relaxed: bool = False  # has a fused multiply-add and an 8-bit dot product
+
+    def lanes(self, dtype: DType) -> int:
+        return max(self.vector_bytes // dtype.itemsize, 1)
+
+
+_BASE = ("bulk-memory", "bulk-memory-opt", "nontrapping-fptoint", "sign-ext")
+
+RELAXED = Target("relaxed", (*_BASE, "simd128", "relaxed-simd"), 16, relaxed=True)
+SIMD = Target("simd", (*_BASE, "simd128"), 16)
+SCALAR = Target("scalar", _BASE, 0)
+
+TARGETS = {target.name: target for target in (RELAXED, SIMD, SCALAR)}
