@@ -1,0 +1,1 @@
+"""Converters for scikit-learn. The registry imports every module here."""

@@ -1,0 +1,194 @@
+"""Single columns: numbers, categories, and inputs whose kind the first converter to read them decides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wasmc.base.dtypes import Array, DType
+from wasmc.base.errors import UnsupportedError
+from wasmc.frontend.tabular.search import searchsorted
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.records.schema import Kind
+
+UNSEEN = -1
+MISSING = -2
+
+
+def is_missing(value: object) -> bool:
+    """Whether a category is None, NaN or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value)
+
+
+class Vocabulary:
+    """Strings by code. It only grows, so a code that a converter has used keeps its meaning."""
+
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+
+    def add(self, word: str) -> int:
+        return self.codes.setdefault(str(word), len(self.codes))
+
+
+@dataclass(eq=False)
+class Field:
+    """A column of the raw records, and what the converters have found out about it so far."""
+
+    name: str
+    dtype: str = ""
+    """The sample's dtype as pandas names it, such as "float32", "str" or "category". Empty without one."""
+    kind: Kind = "unused"
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    missing: bool = True
+    infinite: bool = True
+    unseen: bool = True
+    landmarks: list[Array] = field(default_factory=list)
+    """Thresholds and typical values, which verification tries."""
+    levels: list[Any] = field(default_factory=list)
+    """The categories of a numeric column that is read as categories."""
+
+    def use_as(self, kind: Kind) -> None:
+        if self.kind not in ("unused", kind):
+            raise UnsupportedError(f"column {self.name!r} is read both as {self.kind} and as {kind}")
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The field that a column follows from. That field is about `value * scale + shift`.
+
+    Unless `filled`, the column is missing wherever the field is.
+    """
+
+    field: Field
+    scale: float = 1.0
+    shift: float = 0.0
+    filled: bool = False
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Column `position` of a float32 or float64 matrix. NaN is missing.
+
+    `dtype` is the type that the source library holds it in. Integers and booleans travel as floats.
+    """
+
+    matrix: Tensor
+    position: int
+    dtype: np.dtype[Any]
+    origin: Origin | None = None
+
+    @staticmethod
+    def of(values: Tensor, origin: Origin | None = None) -> Numbers:
+        """From a `[rows]` tensor of any type."""
+        held = values if values.dtype.is_float else ops.cast(values, DType.F64)
+        return Numbers(ops.unsqueeze(held, 1), 0, values.dtype.numpy, origin)
+
+    @property
+    def values(self) -> Tensor:
+        """`[rows]`, as float32 if `dtype` is, and otherwise as float64."""
+        column = ops.squeeze(ops.narrow(self.matrix, 1, self.position, 1), 1)
+        return ops.cast(column, DType.F32 if self.dtype == np.float32 else DType.F64)
+
+    def numbers(self) -> Numbers:
+        return self
+
+    def categories(self) -> Categories:
+        raise UnsupportedError("it expects strings in a column that holds numbers")
+
+    def note(self, landmarks: ArrayLike) -> None:
+        """Tells verification of values that matter in this column, such as thresholds."""
+        if self.origin:
+            with np.errstate(all="ignore"):
+                raw = np.asarray(landmarks, np.float64).ravel() * self.origin.scale + self.origin.shift
+            self.origin.field.landmarks.append(raw[np.isfinite(raw)])
+
+    def encode(self, categories: Sequence[Any] | Array) -> Tensor:
+        """The int32 position of each value in `categories`, or `UNSEEN`, or `MISSING`."""
+        listed = [(value, i) for i, value in enumerate(categories) if not is_missing(value)]
+        for value, _ in listed:
+            if not isinstance(value, Real | np.bool_) or float(value) != value:  # type: ignore[arg-type]
+                raise UnsupportedError(f"the category {value!r} is neither a string nor an exact float64")
+        known = sorted((float(value), i) for value, i in listed)  # type: ignore[arg-type]
+        keys = np.array([value for value, _ in known])
+        if self.origin and (self.origin.scale, self.origin.shift) == (1, 0):
+            self.origin.field.levels = self.origin.field.levels or [value for value, _ in listed]
+        x = ops.cast(self.values, DType.F64)
+        at = ops.squeeze(searchsorted([keys], ops.unsqueeze(x, 1)), 1)
+        found = ops.equal(ops.lookup(ops.constant(np.append(keys, np.nan)), at), x)
+        position = ops.lookup(ops.constant([*(i for _, i in known), UNSEEN], DType.I32), at)
+        return ops.where(ops.isnan(x), MISSING, ops.where(found, position, UNSEEN))
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Strings, as `[rows]` int32 codes into a vocabulary, or `UNSEEN`, or `MISSING`."""
+
+    codes: Tensor
+    vocabulary: Vocabulary
+    origin: Origin | None = None
+
+    def numbers(self) -> Numbers:
+        named = f"column {self.origin.field.name!r}" if self.origin else "a column"
+        raise UnsupportedError(f"it expects numbers, and {named} holds strings")
+
+    def categories(self) -> Categories:
+        return self
+
+    def encode(self, categories: Sequence[Any] | Array) -> Tensor:
+        """The int32 position of each value in `categories`, or `UNSEEN`, or `MISSING`."""
+        words = [(word, i) for i, word in enumerate(categories) if not is_missing(word)]
+        if not all(isinstance(word, str) for word, _ in words):
+            raise UnsupportedError("a column mixes strings with categories of another type")
+        positions = {self.vocabulary.add(word): i for word, i in words}
+        known = len(self.vocabulary.codes)  # later converters may add words, which this one has not seen
+        if all(positions.get(code) == code for code in range(known)):
+            return ops.where(self.codes < known, self.codes, UNSEEN)
+        table = [MISSING, UNSEEN, *(positions.get(code, UNSEEN) for code in range(known)), UNSEEN]
+        return ops.lookup(ops.constant(table, DType.I32), ops.clip(self.codes, MISSING, known) - MISSING)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A raw column that no converter has changed. Reading it decides its kind."""
+
+    records: Tensor
+    position: int
+    field: Field
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.field)
+
+    def numbers(self) -> Numbers:
+        self.field.use_as("number")
+        name = self.field.dtype.lower().replace("boolean", "bool")
+        exact = name in {dtype.value for dtype in DType} - {"float16"}
+        return Numbers(self.records, self.position, np.dtype(name if exact else np.float64), self.origin)
+
+    def categories(self) -> Categories:
+        self.field.use_as("category")
+        x = ops.squeeze(ops.narrow(self.records, 1, self.position, 1), 1)
+        codes = ops.where(ops.isnan(x), MISSING, ops.cast(x, DType.I32))
+        return Categories(codes, self.field.vocabulary, self.origin)
+
+    def encode(self, categories: Sequence[Any] | Array) -> Tensor:
+        """The int32 position of each value in `categories`, or `UNSEEN`, or `MISSING`."""
+        return self.like(categories).encode(categories)
+
+    def like(self, examples: Iterable[Any]) -> Numbers | Categories:
+        """The column as categories if `examples` has a string, and as numbers if it has anything else."""
+        present = [value for value in examples if not is_missing(value)]
+        textual = self.field.kind == "category" or self.field.dtype in ("str", "string", "object")
+        if any(isinstance(value, str) for value in present) or (textual and not present):
+            return self.categories()
+        return self.numbers()
+
+
+Column: TypeAlias = Numbers | Categories | Input

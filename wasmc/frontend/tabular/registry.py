@@ -1,0 +1,100 @@
+"""Which function converts which class."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from wasmc.base.errors import UnsupportedError
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_FRONTENDS = {
+    "sklearn": "wasmc.frontend.sklearn",
+    "xgboost": "wasmc.frontend.xgboost",
+    "lightgbm": "wasmc.frontend.lightgbm",
+}
+METHODS = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
+
+# What a subclass may replace and still predict as its parent does.
+_TRAINING = frozenset(
+    {"__init__", "__repr__", "__str__", "fit", "partial_fit", "fit_transform", "fit_predict", "score"}
+    | {"get_params", "set_params", "__getstate__", "__setstate__", "__sklearn_clone__"}
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    convert: Callable[..., Any]
+    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int] | None
+    call: Callable[[Any, str, Any], Any] | None
+
+
+_ENTRIES: dict[type | str, Entry] = {}
+
+
+def converter(
+    *classes: type | str,
+    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int] | None = None,
+    call: Callable[[Any, str, Any], Any] | None = None,
+) -> Callable[[_Function], _Function]:
+    """Registers `function(model, x, scope)` for classes, given as such or as "package.ClassName".
+
+    Two hooks serve a class that is compiled on its own and does not follow scikit-learn's conventions.
+    `columns(model, sample_names)` gives the names of its input columns, or their number.
+    `call(model, method, data)` runs the original on a DataFrame, an array or a sparse matrix.
+    """
+
+    def register(function: _Function) -> _Function:
+        _ENTRIES.update(dict.fromkeys(classes, Entry(function, columns, call)))
+        return function
+
+    return register
+
+
+def is_known(model: object) -> bool:
+    """Whether `model` is for this frontend, be it only to be refused by name."""
+    return any(_package(cls) in _FRONTENDS or _own_entry(cls) for cls in type(model).__mro__)
+
+
+def entry_for(model: object) -> Entry:
+    """The converter of the model's class, or of a parent whose predictions the class leaves alone."""
+    lineage = type(model).__mro__
+    for package in {_package(cls) for cls in lineage} & _FRONTENDS.keys():
+        _load(_FRONTENDS[package])
+    advice = "Register a converter for it with wasmc.converter, or replace the step."
+    if patched := [name for name in METHODS if name in getattr(model, "__dict__", ())]:
+        raise UnsupportedError(f"its method {patched[0]} was replaced on the object itself")
+    for parent in lineage:
+        if entry := _own_entry(parent):
+            added = [cls for cls in lineage if cls not in parent.__mro__]
+            if changed := [name for cls in added for name in vars(cls) if _overrides(cls, name, parent)]:
+                raise UnsupportedError(
+                    f"it derives from {parent.__name__} but has its own {changed[0]}. {advice}"
+                )
+            return entry
+    raise UnsupportedError(f"wasmc has no converter for this class. {advice}")
+
+
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
+
+
+def _own_entry(cls: type) -> Entry | None:
+    return _ENTRIES.get(cls) or _ENTRIES.get(f"{_package(cls)}.{cls.__name__}")
+
+
+def _overrides(cls: type, name: str, parent: type) -> bool:
+    generated = name.startswith("set_") and name.endswith("_request")
+    if generated or name in _TRAINING or name in ("__dict__", "__weakref__"):
+        return False
+    return hasattr(vars(cls)[name], "__get__") and (name in METHODS or name in dir(parent))
+
+
+def _load(name: str) -> None:
+    """Imports a frontend and its modules, which registers their converters."""
+    for module in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", [])):
+        importlib.import_module(f"{name}.{module.name}")

@@ -1,0 +1,159 @@
+"""A converter's link to the whole conversion: its children, its checks, and its place in the pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from wasmc.base.dtypes import DType
+from wasmc.base.errors import ModelError, UnsupportedError
+from wasmc.base.functions import Fn
+from wasmc.base.limits import MAX_NESTING
+from wasmc.frontend.tabular.columns import Input
+from wasmc.frontend.tabular.prediction import Labels, Prediction
+from wasmc.frontend.tabular.registry import entry_for
+from wasmc.frontend.tabular.sparse import Sparse
+from wasmc.frontend.tabular.table import Data, Table
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.graph.primitives.checks import Culprit
+from wasmc.records.schema import TextInput
+
+_Data = TypeVar("_Data", bound=Data)
+
+
+@dataclass
+class Collected:
+    """What all scopes of one conversion add to."""
+
+    steps: list[tuple[Tensor, str]] = field(default_factory=list)
+    """Results and checks in the order of the pipeline, each with the name of its step."""
+    checks: list[Tensor] = field(default_factory=list)
+    texts: list[tuple[TextInput, Sparse]] = field(default_factory=list)
+    blamed: Exception | None = None
+
+
+@dataclass(frozen=True)
+class Scope:
+    collected: Collected = field(default_factory=Collected)
+    path: tuple[str, ...] = ()
+    class_name: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"step {'/'.join(self.path)!r} ({self.class_name})" if self.path else self.class_name
+
+    def convert(self, model: Any, x: Data, name: str = "") -> Prediction:
+        """Converts a child. An `UnsupportedError` or `ModelError` from its converter gets its path."""
+        child = replace(self, path=(*self.path, name) if name else self.path, class_name=type(model).__name__)
+        try:
+            if len(child.path) > MAX_NESTING:
+                raise UnsupportedError(f"steps nest more than {MAX_NESTING} deep")
+            entry = entry_for(model)
+            _check_fitted(model, x)
+            result = entry.convert(model, x, child)
+        except (UnsupportedError, ModelError) as error:
+            if error is self.collected.blamed:
+                raise
+            self.collected.blamed = type(error)(f"{child.place}: {error}")
+            raise self.collected.blamed from None
+        prediction = result if isinstance(result, Prediction) else Prediction(transform=result)
+        self.collected.steps += [(tensor, child.place) for tensor in _tensors(prediction)]
+        return prediction
+
+    def transform(self, model: Any, x: Data, name: str = "") -> Data:
+        """Converts a child that must have `transform`."""
+        result = self.convert(model, x, name).transform
+        if result is None:
+            raise UnsupportedError(f"the transform of {type(model).__name__} is not supported")
+        return Table.of(result) if isinstance(result, Tensor) else result
+
+    def require(self, valid: Tensor, problem: str, column: str | None = None) -> None:
+        """Fails each run in which the bool tensor `valid`, whose first axis is the rows, has a false."""
+        where = "" if column is None else f', column "{column}"'
+        check = ops.validate(valid, valid, "row ", Culprit.ROW, f"{where}: {self.place} {problem}")
+        self.collected.checks.append(check)
+        self.collected.steps.append((check, self.place))
+
+    def checked(
+        self, x: _Data, dtype: DType | None = None, *, missing: bool = False, infinite: bool = False
+    ) -> _Data:
+        """`x`, in a model that refuses missing and infinite values unless they are allowed here.
+
+        As in scikit-learn's `check_array`, a value that overflows `dtype` counts as infinite.
+        """
+        if missing and infinite:
+            return x
+        values = ops.cast(x.values, dtype or x.dtype) if isinstance(x, Sparse) else x.dense(dtype)
+        size, infinity = abs(values), float("inf")
+        valid = (
+            ops.equal(size, size)
+            if infinite
+            else ops.not_equal(size, infinity)
+            if missing
+            else size < infinity
+        )
+        if isinstance(x, Sparse):
+            valid = ops.equal(x.reduce_rows(ops.cast(~valid, DType.I32), Fn.MAX), 0)
+        else:
+            for origin in filter(None, x.origins):
+                origin.field.missing &= missing or origin.filled
+                origin.field.infinite &= infinite
+        large = "infinite" if values.dtype is DType.F64 else "infinite (in float32)"
+        refused = "missing" if infinite else large if missing else f"missing or {large}"
+        self.require(valid, f"does not accept {refused} values")
+        return x
+
+    def vectorized(self, x: Data, spec: Mapping[str, Any], width: int) -> Sparse:
+        """The float64 counts that the host computes from a raw text column, by the vectorizer `spec`."""
+        column = x.columns[0] if isinstance(x, Table) and x.flat else None
+        if not isinstance(column, Input):
+            raise UnsupportedError(
+                "it must read one column of raw text. In a ColumnTransformer, name the column without a list."
+            )
+        column.field.use_as("text")
+        column.field.missing = False
+        for text, counts in self.collected.texts:
+            if (text.column, text.spec, counts.width) == (column.position, spec, width):
+                return counts
+        name = f"text{len(self.collected.texts)}"
+        parts = {"rows": DType.I32, "columns": DType.I32, "values": DType.F64}
+        rows, columns, values = (
+            ops.parameter(f"{name}.{p}", t, [f"{name}_entries"]) for p, t in parts.items()
+        )
+        self.collected.texts.append(
+            (TextInput(name, column.position, spec), Sparse(rows, columns, values, x.height, width))
+        )
+        return self.collected.texts[-1][1]
+
+
+def _check_fitted(model: Any, x: Data) -> None:
+    if hasattr(model, "__sklearn_tags__") and hasattr(model, "fit"):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            if getattr(model, "vocabulary", None) is None:  # a vectorizer with a given one needs no fit
+                raise ModelError("it is not fitted. Call fit before compiling it.") from None
+    expected = getattr(model, "__dict__", {}).get("n_features_in_", x.width)
+    if expected != x.width:
+        raise ModelError(f"it was fitted on {expected} columns, and gets {x.width}")
+
+
+def _tensors(prediction: Prediction) -> list[Tensor]:
+    found: list[Tensor] = []
+    for result in vars(prediction).values():
+        if isinstance(result, Table):
+            found += dict.fromkeys(column.matrix for column in result.columns if hasattr(column, "matrix"))
+        elif isinstance(result, Sparse):
+            found.append(result.values)
+        elif result is not None:
+            found += (
+                result
+                if isinstance(result, tuple)
+                else [result.positions if isinstance(result, Labels) else result]
+            )
+    return found

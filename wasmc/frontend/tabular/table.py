@@ -1,0 +1,99 @@
+"""Dense data: what a DataFrame, a matrix or a Series is to a converter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import TypeAlias
+
+import numpy as np
+
+from wasmc.base.dims import Dim
+from wasmc.base.dtypes import Array, DType
+from wasmc.base.errors import ModelError
+from wasmc.frontend.tabular.columns import Column, Numbers, Origin
+from wasmc.frontend.tabular.sparse import Sparse, merge
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns side by side. It has `names` if the source holds a DataFrame here, and is `flat` if a Series."""
+
+    columns: tuple[Column, ...]
+    height: Dim
+    names: tuple[str, ...] | None = None
+    flat: bool = False
+
+    @staticmethod
+    def of(x: Tensor, origins: Sequence[Origin | None] | None = None) -> Table:
+        """From a `[rows, width]` or `[rows]` tensor of any type."""
+        if x.rank == 1:
+            return replace(Table.of(ops.unsqueeze(x, 1), origins), flat=True)
+        height, width = x.shape
+        assert isinstance(width, int)
+        held, dtype = x if x.dtype.is_float else ops.cast(x, DType.F64), x.dtype.numpy
+        return Table(
+            tuple(Numbers(held, i, dtype, origins[i] if origins else None) for i in range(width)), height
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def dtype(self) -> DType:
+        """float32 if that is the common type of the columns, and otherwise float64."""
+        dtypes = {column.numbers().dtype for column in self.columns}
+        return DType.F32 if dtypes and np.result_type(*dtypes) == np.float32 else DType.F64
+
+    @property
+    def origins(self) -> list[Origin | None]:
+        return [column.origin for column in self.columns]
+
+    def select(self, positions: Sequence[int] | Array) -> Table:
+        names = None if self.names is None else tuple(self.names[i] for i in positions)
+        return Table(tuple(self.columns[i] for i in positions), self.height, names)
+
+    def position_of(self, name: str) -> int:
+        if self.names is None or name not in self.names:
+            raise ModelError(f"its input has no column {name!r}")
+        return self.names.index(name)
+
+    def dense(self, dtype: DType | None = None) -> Tensor:
+        """All columns as one `[rows, width]` matrix of numbers."""
+        dtype = dtype or self.dtype
+        parts = []
+        numbers = (column.numbers() for column in self.columns)
+        for (matrix, narrow), run in groupby(numbers, lambda c: (c.matrix, c.dtype == np.float32)):
+            positions = [column.position for column in run]
+            if positions == list(range(positions[0], positions[0] + len(positions))):
+                part = ops.narrow(matrix, 1, positions[0], len(positions))
+            else:
+                part = ops.lookup(matrix, ops.constant(positions, DType.I32), 1)
+            parts.append(ops.cast(ops.cast(part, DType.F32) if narrow else part, dtype))
+        return ops.concat(parts, 1) if parts else ops.full((self.height, 0), 0, dtype)
+
+    def dot(self, matrix: Array) -> Tensor:
+        """The product with a `[width, n]` matrix, in the type that NumPy would give it."""
+        dtype = DType.of(np.result_type(self.dtype.numpy, matrix.dtype))
+        return ops.matmul(self.dense(dtype), ops.constant(matrix, dtype))
+
+
+Data: TypeAlias = Table | Sparse
+
+
+def hstack(parts: Sequence[Data], sparse: bool) -> Data:
+    """`parts` side by side. The result has no names."""
+    if not sparse:
+        tables = [part if isinstance(part, Table) else Table.of(part.dense()) for part in parts]
+        return Table(tuple(column for table in tables for column in table.columns), parts[0].height)
+    shifted, width = [], 0
+    for part in parts:
+        if part.width:
+            entries = part if isinstance(part, Sparse) else Sparse.from_dense(part.dense())
+            shifted.append(replace(entries, columns=entries.columns + width))
+            width += part.width
+    return merge(shifted, width)

@@ -1,0 +1,1 @@
+"""Raw records in, predictions out: the schema that a bundle stores, and the encoder that follows it."""
