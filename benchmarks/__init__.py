@@ -1,0 +1,1 @@
+"""Measures bundles against their peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,70 @@
+"""Real networks for tests and benchmarks. Each is fetched by name and cached outside the repository."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.zoo import architectures, feeds, files
+from benchmarks.zoo.feeds import tokenizer
+from wasmc.base.dtypes import Array
+
+__all__ = ["NETWORKS", "Network", "tokenizer"]
+
+
+@dataclass(frozen=True)
+class Network:
+    title: str
+    path: Callable[[], Path]
+    feed: Callable[..., dict[str, Array]]
+    """Realistic input of a size, which is the same on every call."""
+    sizes: tuple[tuple[int, ...], ...]
+    """Arguments of `feed` to test with. The first of each is the batch."""
+
+
+NETWORKS = {
+    "minilm": Network(
+        "MiniLM-L6",
+        partial(files.minilm, "onnx/model.onnx"),
+        feeds.sentences,
+        ((1, 16), (3, 37), (1, 1), (0, 5), (2, 0), (1, 128)),
+    ),
+    "minilm-int8": Network(
+        "MiniLM-L6, dynamically quantized",
+        partial(files.minilm, "onnx/model_quantized.onnx"),
+        feeds.sentences,
+        ((1, 16), (3, 37), (1, 1)),
+    ),
+    "resnet18": Network(
+        "ResNet-18",
+        partial(files.built, "resnet18-1.onnx", architectures.resnet18),
+        feeds.photos,
+        ((1, 224, 224), (2, 65, 47), (1, 1, 1), (0, 32, 32)),
+    ),
+    "magika": Network(
+        "Magika",
+        partial(files.from_wheel, "magika", "1.0.3", "magika/models/standard_v3_3/model.onnx"),
+        feeds.file_ends,
+        ((1,), (3,), (0,)),
+    ),
+    "silero": Network(
+        "Silero VAD",
+        partial(files.from_wheel, "silero-vad", "6.3", "silero_vad/data/silero_vad.onnx"),
+        feeds.speech,
+        ((1, 16000), (3, 16000), (1, 8000), (2, 8000), (0, 16000)),
+    ),
+    "mobilenet": Network(
+        "MobileNetV3-Large, with seeded weights",
+        partial(files.built, "mobilenet-1.onnx", architectures.mobilenet_v3),
+        feeds.photos,
+        ((1, 224, 224), (2, 65, 47), (0, 32, 32)),
+    ),
+    "ocr-detector": Network(
+        "PP-OCRv6 text detector",
+        partial(files.from_wheel, "rapidocr", "3.10.0", "rapidocr/models/PP-OCRv6_det_small.onnx"),
+        feeds.pages,
+        ((1, 96, 160), (2, 32, 64)),
+    ),
+}

@@ -1,0 +1,96 @@
+"""Inputs like those that each network meets in use."""
+
+from __future__ import annotations
+
+import base64
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from benchmarks.zoo import files
+from wasmc.base.dtypes import Array
+
+SENTENCES = (
+    "The ferry to the island leaves twice a day, unless the wind is too strong.",
+    "Knead the dough for ten minutes and let it rest overnight in a cold place.",
+    "Interest rates rose by a quarter of a point, and the markets barely moved.",
+    "A compiler translates a program once so that it can run quickly many times.",
+    "She scored in the 89th minute, and the whole stadium rose to its feet.",
+    "Glaciers carve U-shaped valleys, whereas rivers cut narrow ones.",
+    "My parcel arrived late and the box was crushed; I would like a refund.",
+)
+
+
+def tokenizer() -> Any:
+    """MiniLM's compiled tokenizer, which pads and cuts every text to 128 tokens."""
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(str(files.minilm("tokenizer.json"))).compile()
+
+
+def sentences(batch: int, tokens: int) -> dict[str, Array]:
+    """The first row is full, and each later one has more padding."""
+    encode = tokenizer().encode
+    encoded = [[token for token in encode(text).ids if token] for text in SENTENCES]
+    start, end = encoded[0][0], encoded[0][-1]
+    words = np.concatenate([row[1:-1] for row in encoded])
+    ids = np.zeros((batch, tokens), np.int64)
+    for row in range(batch):
+        length = -(-tokens * (batch - row) // batch)
+        ids[row, :length] = [start, *np.resize(np.roll(words, -17 * row), max(length - 2, 0)), end][:length]
+    mask = (ids != 0).astype(np.int64)
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def photos(batch: int, height: int, width: int) -> dict[str, Array]:
+    """The two sample photographs that come with scikit-learn, in turn."""
+    package = find_spec("sklearn")  # importing it would take a second
+    assert package is not None and package.origin is not None
+    folder = Path(package.origin).parent / "datasets" / "images"
+    images = [Image.open(folder / ("flower.jpg", "china.jpg")[i % 2]) for i in range(batch)]
+    return {"image": _normalized([image.resize((width, height)) for image in images], height, width)}
+
+
+def pages(batch: int, height: int, width: int) -> dict[str, Array]:
+    """Lines of dark text on paper."""
+    images = [Image.new("RGB", (width, height), "ivory") for _ in range(batch)]
+    for page, image in enumerate(images):
+        for line, top in enumerate(range(6, height, 40)):
+            text = SENTENCES[(page + line) % len(SENTENCES)]
+            ImageDraw.Draw(image).text((8, top), text, "black", ImageFont.load_default(18))
+    return {"x": _normalized(images, height, width)}
+
+
+def _normalized(images: list[Image.Image], height: int, width: int) -> Array:
+    pixels = np.array([np.asarray(image) for image in images]).reshape(len(images), height, width, 3) / 255
+    scaled = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), np.float32)
+
+
+def file_ends(batch: int) -> dict[str, Array]:
+    """The first and last 1,024 bytes of Python source, JSON and prose. 256 pads a short file."""
+    contents = (Path(base64.__file__).read_bytes(), json.dumps(SENTENCES).encode(), SENTENCES[0].encode())
+    rows = np.full((batch, 2048), 256, np.int32)
+    for i, row in enumerate(rows):
+        content = np.frombuffer(contents[i % len(contents)], np.uint8)
+        kept = min(len(content), 1024)
+        row[:kept], row[-kept:] = content[:kept], content[-kept:]
+    return {"bytes": rows}
+
+
+def speech(batch: int, rate: int) -> dict[str, Array]:
+    """36 ms of a synthetic vowel, at another pitch in each row, in the middle of a stream."""
+    rng = np.random.default_rng(0)
+    time = np.arange(rate * 36 // 1000) / rate
+    harmonics = (120 + 35 * np.arange(batch))[:, None, None] * np.arange(1, 21)[:, None]
+    strength = sum(np.exp(-(((harmonics - formant) / 200) ** 2)) for formant in (700, 1200, 2600))
+    sound = 0.1 * (strength * np.sin(2 * np.pi * harmonics * time)).sum(axis=1)
+    return {
+        "input": (sound + rng.normal(0, 0.003, sound.shape)).astype(np.float32),
+        "state": rng.normal(0, 0.1, (2, batch, 128)).astype(np.float32),
+        "sr": np.array(rate, np.int64),
+    }

@@ -1,0 +1,35 @@
+import os
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+import wasmc
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Gives the folder of a zoo network's bundle, which all workers of a test run build only once."""
+    from benchmarks import zoo
+
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def bundle_of(name):
+        folder = root / f"bundle-{name}"
+        with FileLock(root / f"bundle-{name}.lock"):
+            if not folder.exists():
+                wasmc.compile(zoo.NETWORKS[name].path()).save(folder)
+        return folder
+
+    return bundle_of
