@@ -1,0 +1,178 @@
+"""Reads a file as the tensors that a network takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from wasmc.base.dtypes import Array, DType
+from wasmc.base.errors import InputError
+from wasmc.data.arrays import read_arrays
+from wasmc.data.cells import CellReader
+from wasmc.data.decoding import read_text
+from wasmc.data.documents import json_grid, parse_json
+from wasmc.data.grid import Grid, listing, quote
+from wasmc.data.numbers import parse_number
+from wasmc.data.tables import format_of, in_order, locate, read_grid
+
+
+class Input(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def shape(self) -> Sequence[object]:
+        """An int for each size that is fixed."""
+
+
+def read_feed(path: str | PathLike[str], inputs: Sequence[Input]) -> dict[str, Array]:
+    """An array for each input, of its type. Whoever runs the model checks the shapes."""
+    path = Path(path)
+    kind = format_of(path)
+    values: Any
+    if kind == "numpy":
+        values = read_arrays(path)
+    elif kind == "json":
+        values = _from_json(path, inputs)
+    else:
+        width = _row_size(inputs[0]) if len(inputs) == 1 else None
+        values = _from_grid(read_grid(path, [port.name for port in inputs], width), inputs)
+    named = _by_name(path, values, inputs)
+    return {
+        port.name: _tensor(f"{path}, input {quote(port.name)}", named[port.name], port) for port in inputs
+    }
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, dict) and "data" in value and "dims" in value
+
+
+def _from_json(path: Path, inputs: Sequence[Input]) -> Any:
+    document = parse_json(path, read_text(path))
+    value = document.values[0] if len(document.values) == 1 else document.values
+    if path.suffix.lower() != ".json" and len(document.values) == 1 and len(inputs) == 1:
+        (port,) = inputs
+        row = value.get(port.name) if isinstance(value, dict) else value
+        if _depth(row) == len(port.shape) - 1 and not _is_tensor(row):
+            value = [value]  # JSON Lines with a single row
+    if not (isinstance(value, list) and value and all(isinstance(row, dict) for row in value)):
+        return value
+    if all(port.name in row for row in value for port in inputs):
+        stacked = {port.name: [row[port.name] for row in value] for port in inputs}
+        return {
+            port.name: [[item] for item in rows]
+            if _depth(rows) == 1 and _row_size(port) == 1 < len(port.shape)
+            else rows
+            for port, rows in zip(inputs, stacked.values(), strict=True)
+        }
+    return _from_grid(json_grid(document), inputs)
+
+
+def _depth(value: object) -> int:
+    depth = 0
+    while isinstance(value, list):
+        depth, value = depth + 1, value[0] if value else None
+    return depth
+
+
+def _row_size(port: Input) -> int | None:
+    fixed = [size for size in port.shape[1:] if isinstance(size, int)]
+    return math.prod(fixed) if fixed and len(fixed) == len(port.shape) - 1 else None
+
+
+def _from_grid(grid: Grid, inputs: Sequence[Input]) -> dict[str, Array]:
+    """A column for each input, or all columns for the only input. A row is one item of the batch."""
+    reader = CellReader(grid)
+    names = [port.name for port in inputs]
+    if grid.names is None and len(inputs) != 1:
+        raise InputError(f"{grid.path} has no header. Name a column for each input: {listing(names)}.")
+    if len(inputs) != 1 or names[0] in (grid.names or ()):
+        groups = [[index] for index in locate(grid, names)]
+    else:
+        groups = [in_order(grid, None)]
+    feed = {}
+    for port, indices in zip(inputs, groups, strict=True):
+        matrix = np.column_stack([reader.exact_numbers(index) for index in indices])
+        rest: list[Any] = list(port.shape[1:])
+        if len(port.shape) < 2 and 1 in matrix.shape:
+            matrix = matrix.reshape(-1 if port.shape or matrix.size > 1 else ())
+        elif _row_size(port) == len(indices):
+            matrix = matrix.reshape(-1, *rest)
+        feed[port.name] = matrix
+    return feed
+
+
+def _by_name(path: Path, values: Any, inputs: Sequence[Input]) -> Mapping[str, Any]:
+    names = [port.name for port in inputs]
+    if isinstance(values, dict) and all(name in values for name in names):
+        return values
+    if isinstance(values, dict) and not _is_tensor(values):
+        if len(names) == 1 and list(values) == ["arr_0"]:
+            return {names[0]: values["arr_0"]}
+        absent = [name for name in names if name not in values]
+        raise InputError(f"{path} lacks the input {listing(absent)}. It has {listing(values) or 'none'}.")
+    if len(names) != 1:
+        raise InputError(
+            f"{path} holds one array, but the model takes {listing(names) or 'none'}. "
+            "Use a .npz file or a JSON object with those names."
+        )
+    return {names[0]: values}
+
+
+def _tensor(where: str, value: Any, port: Input) -> Array:
+    if _is_tensor(value):
+        data, dims = value["data"], value["dims"]
+        if isinstance(data, dict) and list(data) == [str(at) for at in range(len(data))]:
+            data = list(data.values())  # what JSON.stringify makes of a typed array
+        array = _numbers(where, data)
+        sizes = isinstance(dims, list) and all(type(size) is int and size >= 0 for size in dims)
+        try:
+            array = array.reshape(dims if sizes else [-2, -2])
+        except ValueError:
+            raise InputError(f"{where}: the dims {quote(dims)} do not fit {array.size} values.") from None
+    else:
+        array = value if isinstance(value, np.ndarray) else _numbers(where, value)
+    return _cast(where, array, port.dtype)
+
+
+def _numbers(where: str, value: Any) -> Array:
+    def number(item: Any) -> float:
+        if isinstance(item, list):
+            raise InputError(f"{where}: its lists differ in length. Pad them to one length.")
+        parsed = parse_number(item, ".") if isinstance(item, str) and "," not in item else item
+        if item is None or item == "NaN":
+            return math.nan
+        if not isinstance(parsed, int | float):
+            raise InputError(f"{where}: {quote(item)} is not a number.")
+        return parsed if abs(parsed) < 2**64 else float(str(parsed))
+
+    if _depth(value) > 32:
+        raise InputError(f"{where}: its lists nest too deeply.")
+    try:
+        items = np.array(value, dtype=object)
+    except ValueError:
+        raise InputError(f"{where}: its lists differ in length. Pad them to one length.") from None
+    numbers = [number(item) for item in items.reshape(-1)]
+    unsigned = bool(numbers) and all(isinstance(item, int) and item >= 0 for item in numbers)
+    return np.array(numbers, np.uint64 if unsigned else None).reshape(items.shape)
+
+
+def _cast(where: str, array: Array, dtype: DType) -> Array:
+    """Floats may be rounded. Any other change of a value is an error."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{where} holds values of type {array.dtype}, but the model takes {dtype.value}.")
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype.numpy, order="C")
+    changed = np.isinf(cast) & np.isfinite(array) if dtype.is_float else cast != array
+    if dtype.is_integer and array.dtype.kind == "f":
+        changed |= array.astype(np.float64) >= float(dtype.highest + 1)
+    if changed.any():
+        at = [int(index) for index in np.argwhere(changed)[0]]
+        raise InputError(f"{where}: {array[tuple(at)]} at {at} does not fit the model's type {dtype.value}.")
+    return cast

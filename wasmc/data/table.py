@@ -1,0 +1,43 @@
+"""A table of records, and what a model knows about its columns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from wasmc.base.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that a model reads. The type of one of kind "any" is inferred from the file."""
+
+    name: str
+    kind: Literal["number", "category", "text", "any"] = "any"
+    categories: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of one length. A missing number is NaN; in a column of objects, a missing value is None."""
+
+    columns: dict[str, Array]
+    named: bool
+    """False if the names are not the file's own."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def records(self) -> list[dict[str, Any]]:
+        """One dict of plain values for each row, with None for every missing value."""
+        values = [
+            [None if isinstance(value, float) and math.isnan(value) else value for value in column.tolist()]
+            for column in self.columns.values()
+        ]
+        return [dict(zip(self.columns, row, strict=True)) for row in zip(*values, strict=True)]
+
+    def matrix(self) -> Array:
+        return np.column_stack(list(self.columns.values()))

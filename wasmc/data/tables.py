@@ -1,0 +1,161 @@
+"""Reads a file as a table of records, or as a list of texts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from wasmc.base.errors import InputError
+from wasmc.data.arrays import read_arrays
+from wasmc.data.cells import CellReader
+from wasmc.data.decoding import read_text
+from wasmc.data.delimited import read_delimited
+from wasmc.data.documents import json_grid, parse_json
+from wasmc.data.grid import Grid, fold, listing, quote
+from wasmc.data.numbers import is_blank, is_number
+from wasmc.data.table import Column, Table
+
+_INDEX_NAMES = ("", "unnamed: 0")
+_TEXT_NAMES = ("text", "texts", "document", "sentence", "message", "review", "comment", "content", "body")
+
+
+def format_of(path: Path) -> Literal["numpy", "json", "delimited"]:
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".npz"):
+        return "numpy"
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return "json"
+    if suffix in (".csv", ".tsv", ".txt"):
+        return "delimited"
+    raise InputError(f"{path} is not a kind of file that wasmc reads. Use .csv, .json, .jsonl, .npy or .npz.")
+
+
+def read_table(path: str | PathLike[str], columns: Sequence[Column] = (), by_position: bool = False) -> Table:
+    """The `columns` of a file, or all that it has. A file without names is taken by position."""
+    names = [] if by_position else [column.name for column in columns]
+    words = [item for column in columns for item in column.categories if isinstance(item, str)]
+    grid = read_grid(Path(path), names, len(columns) or None, words)
+    if columns:
+        indices = locate(grid, names) if names and grid.names else in_order(grid, len(columns))
+    else:
+        indices = in_order(grid, None)
+        columns = [Column(name) for name in _own_names(grid, indices)]
+    reader = CellReader(grid)
+    return Table(
+        {column.name: reader.read(index, column) for index, column in zip(indices, columns, strict=True)},
+        named=grid.names is not None and not by_position,
+    )
+
+
+def read_texts(path: str | PathLike[str]) -> list[str]:
+    """The lines of a .txt file that are not blank, or a table's column of texts."""
+    path = Path(path)
+    if path.suffix.lower() == ".txt":
+        return [line for line in re.split(r"\r\n?|\n", read_text(path)) if line.strip()]
+    grid = read_grid(path, _TEXT_NAMES, None)
+    index = _text_column(grid)
+    texts: list[Any] = CellReader(grid).read(index, Column("text", "text")).tolist()
+    if None in texts:
+        raise grid.error(texts.index(None), index, 'the text is missing. Write "" for an empty one.')
+    return texts
+
+
+def read_grid(path: Path, names: Sequence[str], width: int | None, words: Sequence[str] = ()) -> Grid:
+    kind = format_of(path)
+    if kind == "numpy":
+        return _array_grid(path, width)
+    text = read_text(path, [*names, *words])
+    if kind == "json":
+        return json_grid(parse_json(path, text), names, width)
+    return read_delimited(path, text, names, width)
+
+
+def locate(grid: Grid, names: Sequence[str]) -> list[int]:
+    """The column for each name. Case and spacing count only where they tell columns apart."""
+    own = grid.names or ()
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    wanted = set(names)
+    for index, name in enumerate(own):
+        exact.setdefault(name, []).append(index)
+        if name not in wanted:
+            loose.setdefault(fold(name), []).append(index)
+    found = [exact.get(name) or loose.pop(fold(name), []) for name in names]
+    absent = [name for name, indices in zip(names, found, strict=True) if not indices]
+    if absent:
+        raise InputError(f"{grid.path} has no column {listing(absent)}. Its columns are {listing(own)}.")
+    for name, indices in zip(names, found, strict=True):
+        if len(indices) > 1:
+            raise InputError(f"{grid.path} has {len(indices)} columns named {quote(name)}. Keep one.")
+    return [indices[0] for indices in found]
+
+
+def in_order(grid: Grid, width: int | None) -> list[int]:
+    """All columns but the nameless one in which pandas and R number the rows."""
+    indices = list(range(len(grid.columns)))
+    if grid.names and fold(grid.names[0]) in _INDEX_NAMES and len(indices) > 1:
+        del indices[0]
+    if width is not None and len(indices) != width:
+        named = f" ({listing(grid.names)})" if grid.names else " and no names"
+        raise InputError(
+            f"{grid.path} has {len(indices)} columns{named}, but the model takes {width}. "
+            "Keep only the model's columns, in the order it was trained on."
+        )
+    return indices
+
+
+def _own_names(grid: Grid, indices: Sequence[int]) -> list[str]:
+    if grid.names is None:
+        return [str(index) for index in indices]
+    names = [grid.names[at] if grid.typed else grid.names[at].strip() or str(at) for at in indices]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"{grid.path} has several columns named {quote(repeated)}. Keep one.")
+    return names
+
+
+def _text_column(grid: Grid) -> int:
+    def holds_text(index: int) -> bool:
+        cells = (cell for cell in grid.columns[index] if isinstance(cell, str))
+        return any(grid.typed or not (is_number(cell) or is_blank(cell)) for cell in cells)
+
+    indices = in_order(grid, None)
+    names = grid.names or [""] * len(grid.columns)
+    named = [index for index in indices if fold(names[index]) in _TEXT_NAMES]
+    candidates = named or (indices if len(indices) == 1 else list(filter(holds_text, indices)))
+    if len(candidates) != 1:
+        raise InputError(f"{grid.path} has no single column of texts. Name the one to use 'text'.")
+    name = names[candidates[0]].strip()
+    if name and not grid.typed and not re.fullmatch(r"\w+", name):
+        raise InputError(
+            f"{grid.path} starts with {quote(name)}, which may be a header or a text. "
+            "Head the column 'text', or save one text a line as .txt."
+        )
+    return candidates[0]
+
+
+def _array_grid(path: Path, width: int | None) -> Grid:
+    loaded = read_arrays(path)
+    if isinstance(loaded, dict) and len(loaded) == 1 and next(iter(loaded.values())).ndim == 2:
+        (loaded,) = loaded.values()
+    if not isinstance(loaded, dict) and loaded.dtype.names:
+        loaded = {name: loaded[name] for name in loaded.dtype.names}
+    columns: list[Any]
+    if isinstance(loaded, dict):
+        names, columns = list(loaded), list(loaded.values())
+    else:
+        one_row = loaded.ndim == 1 and width not in (None, 1)
+        names = None
+        columns = list(loaded.T) if loaded.ndim == 2 else list(loaded[:, None]) if one_row else [loaded]
+    shapes = {column.shape for column in columns}
+    if len(shapes) != 1 or columns[0].ndim != 1:
+        raise InputError(
+            f"{path} holds the shapes {listing(sorted(shapes))}, which make no table. "
+            "Save one array of rows by columns, or one array for each column."
+        )
+    if not len(columns[0]):
+        raise InputError(f"{path} has no rows of data.")
+    return Grid(path, names, columns, range(1, len(columns[0]) + 1), "row", typed=True)
