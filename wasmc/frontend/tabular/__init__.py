@@ -18,7 +18,6 @@ from wasmc.frontend.tabular.columns import (
     Numbers,
     Origin,
     Vocabulary,
-    is_missing,
 )
 from wasmc.frontend.tabular.prediction import Labels, Prediction
 from wasmc.frontend.tabular.registry import converter
@@ -26,6 +25,7 @@ from wasmc.frontend.tabular.scope import Scope
 from wasmc.frontend.tabular.search import searchsorted
 from wasmc.frontend.tabular.sparse import Sparse
 from wasmc.frontend.tabular.table import Data, Table, hstack
+from wasmc.records.encoder import is_missing
 
 __all__ = [
     "MISSING",

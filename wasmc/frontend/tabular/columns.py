@@ -15,15 +15,11 @@ from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.tabular.search import searchsorted
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
+from wasmc.records.encoder import is_missing
+from wasmc.records.schema import UNSEEN as UNSEEN
 from wasmc.records.schema import Kind
 
-UNSEEN = -1
 MISSING = -2
-
-
-def is_missing(value: object) -> bool:
-    """Whether a category is None, NaN or pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value)
 
 
 class Vocabulary:

@@ -20,7 +20,7 @@ from wasmc.graph.core import Tensor
 
 @dataclass(frozen=True)
 class Table:
-    """Columns side by side. It has `names` if the source holds a DataFrame here, and is `flat` if a Series."""
+    """Columns side by side. It has `names` where the source holds a DataFrame, and is `flat` if 1-D."""
 
     columns: tuple[Column, ...]
     height: Dim

@@ -1,0 +1,105 @@
+"""Finds the schema's columns in whatever holds the records."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wasmc.base.dtypes import Array
+from wasmc.base.errors import InputError
+from wasmc.records.schema import Schema
+
+
+@dataclass(frozen=True)
+class Records:
+    """`block(start, stop)` gives those rows as a matrix, or as a list with None for each unused column."""
+
+    count: int
+    block: Callable[[int, int], Array | list[Array | None]]
+
+
+def quoted(value: object) -> str:
+    shown = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+    return shown if len(shown) <= 60 else shown[:57] + "..."
+
+
+def records_in(data: Any, schema: Schema) -> Records:
+    """`data` is a DataFrame, a dict of columns, a matrix (sparse too), or a sequence of records."""
+    width = len(schema.columns)
+    if hasattr(data, "tocsr"):
+        matrix = data.tocsr()
+        _check_shape(matrix.shape, width)
+        return Records(matrix.shape[0], lambda start, stop: matrix[start:stop].toarray())
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        return _by_column(data, schema)
+    if hasattr(data, "__array__"):
+        array = np.asarray(data)
+        array = array[:, None] if array.ndim == width == 1 else array
+        _check_shape(array.shape, width)
+        return Records(len(array), lambda start, stop: array[start:stop])
+    if isinstance(data, str | bytes) or not isinstance(data, Sequence):
+        raise InputError(f"expected a list of records, a DataFrame or an array, not {type(data).__name__}")
+    return Records(len(data), lambda start, stop: _by_row(data[start:stop], start, schema))
+
+
+def _check_shape(shape: tuple[int, ...], width: int) -> None:
+    if shape[1:] != (width,):
+        raise InputError(f"expected a matrix with {width} columns, not the shape {list(shape)}")
+
+
+def _by_column(data: Any, schema: Schema) -> Records:
+    keys = list(data.keys() if isinstance(data, Mapping) else data.columns)
+    names = [str(key) for key in keys]
+    used = [column.name for column in schema.columns if column.kind != "unused"]
+    if (schema.form != "named" or names == list(map(str, range(len(names))))) and not set(used) <= set(names):
+        if len(names) != len(schema.columns):
+            raise InputError(f"expected {len(schema.columns)} columns, not {len(names)}")
+        names = [column.name for column in schema.columns]
+    found: dict[str, Array] = {}
+    by_name = dict(zip(names, keys, strict=True))
+    for name in used:
+        if name not in by_name:
+            raise InputError(f"column {quoted(name)} is absent")
+        values = data[by_name[name]]
+        if isinstance(values, list | tuple):
+            values = np.fromiter(values, object, len(values))
+        found[name] = np.asarray(values)
+        if found[name].ndim != 1:
+            advice = (
+                "To predict for one record, put it in a list."
+                if found[name].ndim == 0
+                else "Is it there twice?"
+            )
+            raise InputError(f"column {quoted(name)} must hold one value for each row. {advice}")
+    lengths = {len(values) for values in found.values()} or {len(data[keys[0]]) if keys else 0}
+    if len(lengths) > 1:
+        raise InputError(f"the columns differ in length: {sorted(lengths)}")
+    columns = [found.get(column.name) for column in schema.columns]
+    return Records(lengths.pop(), lambda start, stop: [c if c is None else c[start:stop] for c in columns])
+
+
+def _by_row(rows: Sequence[Any], first: int, schema: Schema) -> Array:
+    width = len(schema.columns)
+    used = [(i, column.name) for i, column in enumerate(schema.columns) if column.kind != "unused"]
+    cells = np.empty((len(rows), width), object)
+    for at, row in enumerate(rows):
+        if isinstance(row, Mapping):
+            for i, name in used:
+                if name not in row:
+                    raise InputError(f"row {first + at}, column {quoted(name)}: it is absent")
+                cells[at, i] = row[name]
+        elif isinstance(row, list | tuple | np.ndarray):
+            if len(row) != width:
+                raise InputError(f"row {first + at}: expected {width} values, not {len(row)}")
+            cells[at] = np.fromiter(row, object, width)
+        elif width == 1:
+            cells[at, 0] = row
+        else:
+            raise InputError(
+                f"row {first + at}: expected a dict or a list of {width} values, not {quoted(row)}"
+            )
+    return cells
