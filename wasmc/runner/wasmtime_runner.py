@@ -104,7 +104,8 @@ class WasmtimeRunner:
         count = math.prod(shape)
         if count == 0:
             return np.empty(shape, dtype)
-        return np.frombuffer(self._memory.get_buffer_ptr(self._store), dtype, count, address).reshape(shape)
+        memory = memoryview(self._memory.get_buffer_ptr(self._store))
+        return np.frombuffer(memory, dtype, count, address).reshape(shape)
 
 
 class _Clock:

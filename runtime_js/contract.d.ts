@@ -1,0 +1,93 @@
+// The types that the runtime's modules share. wasmc/bundle/script.py writes the values.
+
+export type Heap =
+  | Float32Array
+  | Float64Array
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array;
+
+export interface ElementType {
+  name: string;
+  View: { new (buffer: ArrayBuffer): Heap; name: string; BYTES_PER_ELEMENT: number };
+  /** The class of array that is copied without a look at its elements. */
+  native?: string;
+  /** The classes of array that go through `store`. */
+  accepts: RegExp;
+  /** Writes one element, and says whether the type can hold it. */
+  store(heap: Heap, index: number, value: any): boolean;
+  /** Turns an output's bits into numbers. */
+  decode?(bits: any): Heap;
+}
+
+export type Port = [name: string, type: ElementType, shape: (number | string)[]];
+
+export interface Tensor {
+  data: any;
+  dims: ArrayLike<number>;
+}
+
+export type Run = (feed: Record<string, Tensor>) => Record<string, { data: any; dims: number[] }>;
+
+export interface BundleFile {
+  name: string;
+  size: number;
+  checksum: number;
+  /** Its URL; in an entry that holds its files, its bytes. */
+  source(): any;
+}
+
+/** The exports of a module (see wasmc/program/interface.py), and what a special way of starting it adds. */
+export interface Engine {
+  memory: WebAssembly.Memory;
+  init(): number;
+  prepare(): number;
+  run(): number;
+  members?: object;
+  stop?(): void;
+}
+
+export interface Variant {
+  name: string;
+  file: BundleFile;
+  supported?(options: Options): boolean;
+  start?(module: WebAssembly.Module, options: Options): Promise<Engine>;
+}
+
+export interface Spec {
+  build: string;
+  inputs: Port[];
+  outputs: Port[];
+  sizes: string[];
+  errors: string[][];
+  /** The fastest first. */
+  variants: Variant[];
+  /** Each file of weights, and the address that it goes to. */
+  weights: [BundleFile, number][];
+  openFile(file: BundleFile, options: Options): Source;
+  selfTest?(run: Run): boolean;
+  extensions: [attach: (model: Model, config: any) => object, config: unknown][];
+}
+
+export type Source = [location: string, open: () => Promise<ReadableStream<Uint8Array>>];
+
+export interface Options {
+  threads?: number | boolean;
+  onProgress?(progress: { loaded: number; total: number }): void;
+  signal?: AbortSignal;
+  variant?: string;
+  baseUrl?: string | URL;
+  module?: WebAssembly.Module;
+}
+
+export interface Model {
+  variant: string;
+  threads: number;
+  run: Run;
+  dispose(): void;
+}

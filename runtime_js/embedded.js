@@ -1,0 +1,26 @@
+// For the entries that hold their files, and fetch nothing.
+
+/** @import { BundleFile, Source } from "./contract.js" */
+
+/**
+ * @param {BundleFile} file
+ * @returns {Source}
+ */
+export function openEmbedded(file) {
+  const open = async () =>
+    new ReadableStream({
+      start(controller) {
+        controller.enqueue(file.source());
+        controller.close();
+      },
+    });
+  return [file.name, open];
+}
+
+/** @param {string} text */
+export function fromBase64(text) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
+}

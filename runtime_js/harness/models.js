@@ -1,0 +1,33 @@
+// The engine's side of wasmc/runner/engine_runner.py: loaded bundles, by a key that Python chooses.
+
+import { hasRelaxedSimd, hasSimd } from "../features.js";
+
+/** @type {Map<string, any>} */
+const loadedModels = new Map();
+
+export function runnableVariants() {
+  return [hasRelaxedSimd() && "relaxed", hasSimd() && "simd", "scalar"].filter(Boolean);
+}
+
+/**
+ * @param {string} key
+ * @param {string} entry
+ * @param {object} options
+ */
+export async function openModel(key, entry, options) {
+  const { load } = await import(new URL(entry, import.meta.url).href);
+  const model = await load(options);
+  loadedModels.set(key, model);
+  return model.variant;
+}
+
+/**
+ * @param {string} key
+ * @param {string} method
+ * @param {unknown[]} values
+ */
+export function callModel(key, method, values) {
+  const model = loadedModels.get(key);
+  if (typeof model[method] !== "function") throw new Error(`the model has no method ${method}`);
+  return model[method](...values);
+}

@@ -1,0 +1,98 @@
+// Turns a bundle's description into a model: chooses a variant, and fills its memory.
+
+/** @import { Engine, Model, Options, Run, Spec, Variant } from "./contract.js" */
+import { receive } from "./download.js";
+import { createRun } from "./run.js";
+
+/**
+ * @param {Spec} spec
+ * @param {Options} [options]
+ * @returns {Promise<Model>}
+ */
+export async function loadModel(spec, options = {}) {
+  const { module, variant } = options;
+  const usable = spec.variants.filter(({ supported }) => supported?.(options) ?? true);
+  // Each module has a custom section that is named after its build and its variant.
+  const chosen = usable.filter(({ name }) =>
+    module ? WebAssembly.Module.customSections(module, spec.build + name)[0] : name === (variant ?? name),
+  );
+  for (const candidate of chosen) {
+    const engine = await startEngine(spec, candidate, options);
+    const run = createRun(spec, engine);
+    options.signal?.throwIfAborted();
+    if (candidate === chosen.at(-1) || (spec.selfTest?.(run) ?? true)) {
+      return createModel(spec, candidate.name, run, engine);
+    }
+    engine.stop?.();
+  }
+  throw new Error(
+    `${module ? "the module is from another build" : "cannot run variant " + variant}; ` +
+      `use one of: ${usable.map(({ name }) => name).join(", ")}`,
+  );
+}
+
+/**
+ * The module and the weights download side by side, and the weights go straight into the module's memory.
+ * @param {Spec} spec
+ * @param {Variant} variant
+ * @param {Options} options
+ * @returns {Promise<Engine>}
+ */
+async function startEngine(spec, { file, start }, options) {
+  const total = spec.weights.reduce((sum, [{ size }]) => sum + size, options.module ? 0 : file.size);
+  let loaded = 0;
+  let finished = false;
+  /** @param {number} size */
+  const report = (size) => {
+    if (!finished) options.onProgress?.({ loaded: (loaded += size), total });
+    return finished;
+  };
+  const instantiate = async () => {
+    const module =
+      options.module ??
+      (await WebAssembly.compile(
+        await receive(spec, file, options, report, async () => new Uint8Array(file.size)),
+      ).catch((cause) => {
+        throw new Error(`${cause}; allow 'wasm-unsafe-eval', or pass the option "module"`, { cause });
+      }));
+    return start?.(module, options) ?? /** @type {any} */ ((await WebAssembly.instantiate(module)).exports);
+  };
+  /** @type {Promise<Engine>} */
+  const engine = instantiate();
+  const weights = spec.weights.map(([file, address]) =>
+    receive(spec, file, options, report, async () => new Uint8Array((await engine).memory.buffer, address)),
+  );
+  try {
+    await Promise.all([engine, ...weights]);
+  } finally {
+    finished = true;
+  }
+  return engine;
+}
+
+/**
+ * A function of its own, so that no closure keeps the memory alive after `dispose`.
+ * @param {Spec} spec
+ * @param {string} variant
+ * @param {Run | null} run
+ * @param {Engine | null} engine
+ * @returns {Model}
+ */
+function createModel(spec, variant, run, engine) {
+  /** @type {Model} */
+  const model = {
+    variant,
+    threads: 1,
+    ...engine?.members,
+    run(feed) {
+      if (!run) throw new Error("the model was disposed");
+      return run(feed);
+    },
+    dispose() {
+      engine?.stop?.();
+      run = engine = null;
+    },
+  };
+  for (const [attach, config] of spec.extensions) Object.assign(model, attach(model, config));
+  return model;
+}

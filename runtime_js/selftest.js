@@ -1,0 +1,27 @@
+// The known-answer test that catches a faulty engine. wasmc/bundle/selftest.py works out the answer.
+
+/** @import { Run } from "./contract.js" */
+
+/**
+ * @param {[name: string, dims: number[], levels: number, scale: number][]} inputs
+ * @param {[name: string, fingerprint: number, tolerance: number][]} answers
+ * @returns {(run: Run) => boolean}
+ */
+export function knownAnswer(inputs, answers) {
+  return (run) => {
+    const feed = inputs.map(([name, dims, levels, scale]) => {
+      const length = dims.reduce((product, dim) => product * dim, 1);
+      return [name, { data: Array.from({ length }, (_, i) => ((i * 7 + 1) % levels) * scale), dims }];
+    });
+    try {
+      const results = run(Object.fromEntries(feed));
+      return answers.every(([name, fingerprint, tolerance]) => {
+        let i = 0;
+        for (const value of results[name].data) fingerprint -= Number(value) * ((i++ % 7) - 2.5);
+        return Math.abs(fingerprint) <= tolerance;
+      });
+    } catch {
+      return false;
+    }
+  };
+}

@@ -1,0 +1,76 @@
+"""The binary files of a bundle: a stamped module for each variant, and the weights."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from wasmc.base.errors import BundleError
+from wasmc.codegen.artifact import Artifact
+
+WORD = 4
+"""Every file is a whole number of words, because the loader's checksum reads words."""
+SMALLEST_SPLIT = 1024
+MAX_PARTS = 1000
+
+
+@dataclass(frozen=True)
+class Binary:
+    name: str
+    content: bytes
+
+    @staticmethod
+    def hashed(stem: str, suffix: str, content: bytes) -> Binary:
+        """Named after its content, so that a cache may keep it for ever."""
+        return Binary(f"{stem}.{hashlib.sha256(content).hexdigest()[:10]}.{suffix}", content)
+
+    def checksum(self) -> int:
+        """What `checksum` in runtime_js/download.js computes."""
+        sums = np.cumsum(np.frombuffer(self.content, "<u4"), dtype=np.uint32)
+        scrambled = (sums ^ (sums >> 15)) * (sums | 1)
+        return int(scrambled.sum(dtype=np.uint32).view(np.int32))
+
+
+@dataclass(frozen=True)
+class Binaries:
+    modules: Mapping[str, Binary]
+    weights: tuple[Binary, ...]
+
+    @staticmethod
+    def of(artifact: Artifact, build: str, split: int | None) -> Binaries:
+        modules = {
+            variant: Binary.hashed(variant, "wasm", module + _stamp(module, build + variant))
+            for variant, module in artifact.modules.items()
+        }
+        return Binaries(modules, _weight_files(artifact.weights, split))
+
+    def all(self) -> list[Binary]:
+        return [*self.modules.values(), *self.weights]
+
+
+def _stamp(module: bytes, name: str) -> bytes:
+    """A custom section, by whose name the loader knows a precompiled module. It also pads the file."""
+    body = bytes([len(name)]) + name.encode("ascii")
+    body += bytes(-(len(module) + 2 + len(body)) % WORD)
+    return bytes([0, len(body)]) + body
+
+
+def _weight_files(weights: bytes, split: int | None) -> tuple[Binary, ...]:
+    if split is not None and split < SMALLEST_SPLIT:
+        raise BundleError(
+            f"cannot split the weights into files of {split} bytes; the least is {SMALLEST_SPLIT}"
+        )
+    weights += bytes(-len(weights) % WORD)
+    if split is None or len(weights) <= split:
+        return (Binary.hashed("weights", "bin", weights),) if weights else ()
+    size = split - split % WORD
+    starts = range(0, len(weights), size)
+    if len(starts) > MAX_PARTS:
+        raise BundleError(f"files of {split:,} bytes would split the weights in more than {MAX_PARTS:,}")
+    return tuple(
+        Binary.hashed(f"weights-{index}", "bin", weights[start : start + size])
+        for index, start in enumerate(starts, 1)
+    )

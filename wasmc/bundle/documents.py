@@ -1,0 +1,116 @@
+"""The parts of a bundle that people and their tools read: types, the README and package.json."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Collection, Sequence
+
+from wasmc.base.dtypes import DType
+from wasmc.bundle.binaries import Binaries
+from wasmc.bundle.extension import Extension, Method
+from wasmc.bundle.javascript import key, literal, member
+from wasmc.bundle.script import array_class
+from wasmc.bundle.templates import render
+from wasmc.program.interface import Interface, Port
+from wasmc.runner.feeds import format_shape
+
+_RUN = Method("run", "inputs: Inputs", "Outputs", "Runs the model. The results stay valid after later calls.")
+_PROFILE = Method(
+    "profile",
+    "",
+    "{ kernel: string; layer: string; ms: number }[]",
+    "The mean time of each kernel, over the runs since the last call of `profile`.",
+)
+
+
+def write_usage(name: str, interface: Interface, extensions: Sequence[Extension]) -> str:
+    """The lines of JavaScript that load and call the model."""
+    lines = [f"import {{ load }} from {literal(name)};", "", "const model = await load();"]
+    calls = [extension.usage.strip() for extension in extensions if extension.usage]
+    if not calls:
+        calls = ["const outputs = model.run({", *map(_example, interface.inputs), "});"]
+        calls += [f"console.log(outputs{member(port.name)}.data);" for port in interface.outputs[:1]]
+    return "\n".join(lines + calls)
+
+
+def write_documents(
+    name: str,
+    usage: str,
+    interface: Interface,
+    extensions: Sequence[Extension],
+    binaries: Binaries,
+    scripts: Collection[str],
+) -> dict[str, str]:
+    methods = [_RUN, *(method for extension in extensions for method in extension.methods)]
+    values = {
+        "name": name,
+        "inputs": [_row(port, _input_type(port.dtype)) for port in interface.inputs],
+        "outputs": [_row(port, array_class(port.dtype)) for port in interface.outputs],
+        "variants": list(binaries.modules),
+        "methods": [*methods, _PROFILE] if interface.steps else methods,
+    }
+    declarations = [extension.declarations.strip() for extension in extensions if extension.declarations]
+    return {
+        "index.d.ts": render("index.d.ts", declarations=declarations, **values),
+        "worker.d.ts": render("worker.d.ts"),
+        "README.md": render("README.md", usage=usage, inline="inline.js" in scripts, **values),
+        "package.json": _package_json(name, binaries, scripts),
+    }
+
+
+def _package_json(name: str, binaries: Binaries, scripts: Collection[str]) -> str:
+    inline = "inline.js" in scripts
+    types = {"types": "./index.d.ts"}
+    # Bundlers that copy the files behind `new URL` set one of the first three conditions. esbuild, which
+    # silently drops them, sets only "module", and gets an entry that holds its files.
+    main = {
+        **dict.fromkeys(("webpack", "production", "development"), "./index.js"),
+        "module": "./inline.js" if inline else "./embedded.js",
+        "default": "./index.js",
+    }
+    exports = {
+        ".": types | main,
+        "./external": types | {"default": "./index.js"},
+        **({"./inline": types | {"default": "./inline.js"}} if inline else {}),
+        "./worker": {"types": "./worker.d.ts", "default": "./worker.js"},
+        **{f"./{variant}.wasm": f"./{file.name}" for variant, file in binaries.modules.items()},
+        "./package.json": "./package.json",
+    }
+    package = {
+        "name": name,
+        "version": "1.0.0",
+        "description": "A trained model, compiled to WebAssembly by wasmc.",
+        "type": "module",
+        "sideEffects": ["./worker-host.js"],
+        "main": "./index.js",
+        "types": "./index.d.ts",
+        "exports": exports,
+        "files": ["*.js", "*.d.ts", "*.wasm", "*.bin", "wasmc.json"],
+        "engines": {"node": ">=20.16"},
+    }
+    return json.dumps(package, indent=2) + "\n"
+
+
+def _row(port: Port, data: str) -> dict[str, str]:
+    return {
+        "name": port.name,
+        "dtype": port.dtype.value,
+        "shape": format_shape(port.shape),
+        "data": data,
+        "dims": format_shape(tuple(dim if isinstance(dim, int) else "number" for dim in port.shape)),
+    }
+
+
+def _input_type(dtype: DType) -> str:
+    if dtype is DType.BOOL:
+        return "Uint8Array | readonly (boolean | number)[]"
+    if dtype.is_integer:
+        return "Integers"
+    return f"{array_class(dtype)} | {'Uint16Array | ' * (dtype is DType.F16)}Numbers"
+
+
+def _example(port: Port) -> str:
+    dims = [dim if isinstance(dim, int) else 1 for dim in port.shape]
+    data = f"new {array_class(port.dtype)}({math.prod(dims)})"
+    return f"  {key(port.name)}: {{ data: {data}, dims: {dims} }},"

@@ -1,0 +1,54 @@
+"""The JavaScript entry points of a bundle."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+
+from wasmc.bundle.binaries import Binaries, Binary
+from wasmc.bundle.javascript import Symbol, literal, symbols_in
+from wasmc.bundle.linker import link
+from wasmc.bundle.script import describe_files
+from wasmc.bundle.templates import render
+from wasmc.program.interface import Interface
+
+_LOAD = Symbol("load.js", "loadModel")
+_OPEN_URL = Symbol("download.js", "openUrl")
+_OPEN_EMBEDDED = Symbol("embedded.js", "openEmbedded")
+_FROM_BASE64 = Symbol("embedded.js", "fromBase64")
+
+
+def write_entries(
+    interface: Interface, model: Mapping[str, object], binaries: Binaries, inline: bool
+) -> dict[str, str]:
+    """The source of each script, by file name."""
+    checksums = {file.name: file.checksum() for file in binaries.all()}
+
+    def entry(
+        opener: Symbol,
+        source: Callable[[Binary], str],
+        uses: Sequence[Symbol] = (),
+        imports: Sequence[str] = (),
+    ) -> str:
+        spec = {**model, "openFile": opener, **describe_files(interface, binaries, checksums, source)}
+        runtime = link([_LOAD, *uses, *symbols_in(spec)])
+        return render("entry.js", imports=imports, runtime=runtime, spec=literal(spec))
+
+    scripts = {
+        # Bundlers look for exactly this expression, and copy the file that it names.
+        "index.js": entry(_OPEN_URL, lambda file: f'new URL("./{file.name}",import.meta.url)'),
+        "worker.js": render("worker.js", runtime=link([Symbol("worker-client.js", "loadInWorker")])),
+        "worker-host.js": render("worker-host.js", runtime=link([Symbol("worker-host.js", "hostModel")])),
+    }
+    if inline:
+        scripts["inline.js"] = entry(
+            _OPEN_EMBEDDED,
+            lambda file: f'{_FROM_BASE64.name}("{base64.b64encode(file.content).decode()}")',
+            uses=[_FROM_BASE64],
+        )
+    else:
+        names = list(checksums)
+        scripts["embedded.js"] = entry(
+            _OPEN_EMBEDDED, lambda file: f"${names.index(file.name)}", imports=names
+        )
+    return scripts

@@ -1,0 +1,115 @@
+"""wasmc.json, from which a bundle is read back, and by which a folder is known to be one."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wasmc.base.dtypes import DType
+from wasmc.base.errors import BundleError
+from wasmc.codegen.artifact import Artifact
+from wasmc.program.interface import Interface, Port, Step
+
+MANIFEST = "wasmc.json"
+FORMAT = 1
+_FILE_NAME = re.compile(r"\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    build: str
+    interface: Interface
+    modules: Mapping[str, tuple[str, int]]
+    """For each variant its file, and how many of the file's bytes come before the stamp."""
+    weights: tuple[str, ...]
+    extras: Mapping[str, Any]
+    files: Mapping[str, str]
+    """The `digest` of every other file."""
+
+    def encode(self) -> bytes:
+        fields = {"format": FORMAT, **vars(self), "interface": _encode_interface(self.interface)}
+        lines = (f'  "{name}": {json.dumps(value, separators=(",", ":"))}' for name, value in fields.items())
+        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+    @staticmethod
+    def read(folder: Path) -> Manifest:
+        path = folder / MANIFEST
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] > FORMAT:
+                raise BundleError(
+                    f"{folder}: the bundle has format {fields['format']}, "
+                    f"and this wasmc reads up to {FORMAT}. Upgrade wasmc."
+                )
+            manifest = Manifest(
+                str(fields["build"]),
+                _decode_interface(fields["interface"]),
+                {variant: (name, int(size)) for variant, (name, size) in fields["modules"].items()},
+                tuple(fields["weights"]),
+                dict(fields["extras"]),
+                dict(fields["files"]),
+            )
+            binaries = [*(name for name, _ in manifest.modules.values()), *manifest.weights]
+            for name in [*manifest.files, *binaries]:
+                if not _FILE_NAME.fullmatch(name) or name not in manifest.files:
+                    raise ValueError(f"it names the file {name!r}")
+        except OSError as error:
+            raise BundleError(f"{path}: {error.strerror}") from None
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise BundleError(
+                f"{path} is damaged ({cause}). Delete the bundle and compile it again."
+            ) from None
+        return manifest
+
+
+def build_id(artifact: Artifact, extras: Mapping[str, Any]) -> str:
+    """A hash of all that decides a bundle's answers."""
+    hashes = {variant: hashlib.sha256(module).hexdigest() for variant, module in artifact.modules.items()}
+    weights = hashlib.sha256(artifact.weights).hexdigest()
+    text = json.dumps([_encode_interface(artifact.interface), hashes, weights, dict(extras)])
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def is_binary(name: str) -> bool:
+    return name.endswith((".wasm", ".bin"))
+
+
+def digest(name: str, content: bytes) -> str:
+    """A text file keeps its digest when a checkout on Windows changes its line endings."""
+    return hashlib.sha256(content if is_binary(name) else content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _encode_interface(interface: Interface) -> dict[str, object]:
+    """Spelled out, so that a new field of `Interface` does not change the ids of stored bundles."""
+    return {
+        "inputs": [(port.name, port.dtype.value, port.shape) for port in interface.inputs],
+        "outputs": [(port.name, port.dtype.value, port.shape) for port in interface.outputs],
+        "sizes": interface.sizes,
+        "errors": interface.errors,
+        "weights_address": interface.weights_address,
+        "weights_bytes": interface.weights_bytes,
+        "steps": [dataclasses.astuple(step) for step in interface.steps],
+    }
+
+
+def _decode_interface(fields: Mapping[str, Any]) -> Interface:
+    inputs, outputs = (
+        tuple(Port(name, DType(dtype), tuple(shape)) for name, dtype, shape in fields[side])
+        for side in ("inputs", "outputs")
+    )
+    return Interface(
+        inputs,
+        outputs,
+        tuple(fields["sizes"]),
+        tuple(map(tuple, fields["errors"])),
+        int(fields["weights_address"]),
+        int(fields["weights_bytes"]),
+        tuple(Step(*step) for step in fields["steps"]),
+    )

@@ -1,0 +1,92 @@
+"""A bundle laid out as the files of an npm package."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from wasmc.base.errors import BundleError
+from wasmc.bundle.binaries import Binaries
+from wasmc.bundle.documents import write_documents, write_usage
+from wasmc.bundle.entries import write_entries
+from wasmc.bundle.extensions import EXTENSIONS
+from wasmc.bundle.folder import write_folder
+from wasmc.bundle.manifest import MANIFEST, Manifest, build_id, digest
+from wasmc.bundle.naming import check_name
+from wasmc.bundle.script import describe_model
+from wasmc.bundle.selftest import known_answer
+from wasmc.codegen.artifact import Artifact
+
+INLINE_BY_DEFAULT = 4 * 2**20
+"""Up to this many bytes of modules and weights, a package also gets the entry that holds them as text."""
+MAX_INLINE = 256 * 2**20
+"""As base64, much more than this passes the longest string that V8 allows."""
+_WHOLE_GZIP = 8 * 2**20
+_GZIP_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    usage: str
+    """The lines of JavaScript that use it."""
+    files: Mapping[str, bytes] = field(repr=False)
+    modules: Mapping[str, str]
+    """The file of each variant."""
+    weights: tuple[str, ...]
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        write_folder(folder, self.files)
+
+    def gzipped_bytes(self, name: str) -> int:
+        """The size of a file after gzip. Past 8 MiB it is estimated from slices, as gzip takes seconds."""
+        content = self.files[name]
+        if len(content) <= _WHOLE_GZIP:
+            return len(zlib.compress(content, 9, wbits=31))
+        starts = range(0, len(content), len(content) // _GZIP_SAMPLES)
+        sample = b"".join(content[start : start + 2**16] for start in starts)
+        return len(zlib.compress(sample)) * len(content) // len(sample)
+
+    def download_bytes(self) -> int:
+        """The most that a page downloads, gzipped: index.js, the largest module and the weights."""
+        module = max(map(self.gzipped_bytes, self.modules.values()))
+        return module + sum(map(self.gzipped_bytes, ("index.js", *self.weights)))
+
+
+def make_package(
+    artifact: Artifact, extras: Mapping[str, Any], name: str, split: int | None, inline: bool | None
+) -> Package:
+    check_name(name)
+    if unknown := [key for key in extras if key not in EXTENSIONS]:
+        raise BundleError(f"this wasmc does not know the bundle's feature {unknown[0]!r}. Upgrade wasmc.")
+    extensions = [EXTENSIONS[key](data) for key, data in extras.items()]
+    interface = artifact.interface
+    build = build_id(artifact, extras)
+    binaries = Binaries.of(artifact, build, split)
+    size = sum(len(file.content) for file in binaries.all())
+    if inline is None:
+        inline = size <= INLINE_BY_DEFAULT and (split is None or 2 * size <= split)
+    elif inline and size > MAX_INLINE:
+        raise BundleError(f"the model has {size:,} bytes, and at most {MAX_INLINE:,} can be inline")
+
+    model = describe_model(interface, build, known_answer(artifact), extensions)
+    usage = write_usage(name, interface, extensions)
+    texts = write_entries(interface, model, binaries, inline)
+    texts |= write_documents(name, usage, interface, extensions, binaries, list(texts))
+    files = {file.name: file.content for file in binaries.all()}
+    files |= {path: text.encode() for path, text in texts.items()}
+
+    modules = {variant: file.name for variant, file in binaries.modules.items()}
+    weights = tuple(file.name for file in binaries.weights)
+    files[MANIFEST] = Manifest(
+        build,
+        interface,
+        {variant: (path, len(artifact.modules[variant])) for variant, path in modules.items()},
+        weights,
+        dict(extras),
+        {path: digest(path, content) for path, content in files.items()},
+    ).encode()
+    return Package(name, usage, files, modules, weights)

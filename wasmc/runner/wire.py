@@ -1,0 +1,82 @@
+"""Values as bytes, between Python and a JavaScript engine (runtime_js/harness/wire.js).
+
+A message is the length of a JSON header, the header, and the bytes of all arrays. In the header, each JSON
+object is a tag: `entries` for a real object, `number` for NaN or an infinity, `integer` for a BigInt, and
+`array` for a typed array. A NumPy array travels as the tensor `{type, data, dims}`.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_CLASSES = {
+    "int8": "Int8Array",
+    "int16": "Int16Array",
+    "int32": "Int32Array",
+    "int64": "BigInt64Array",
+    "uint8": "Uint8Array",
+    "uint16": "Uint16Array",
+    "uint32": "Uint32Array",
+    "uint64": "BigUint64Array",
+    "float32": "Float32Array",
+    "float64": "Float64Array",
+}
+_STORED_AS = {"bool": "uint8", "float16": "uint16"}
+_DTYPES = {name: dtype for dtype, name in _CLASSES.items()} | {
+    "Uint8ClampedArray": "uint8",
+    "Buffer": "uint8",
+    "Float16Array": "float16",
+}
+_MAX_SAFE_INTEGER = 2**53 - 1
+
+
+def encode_message(root: object) -> bytes:
+    data = bytearray()
+
+    def encode(value: object) -> object:
+        match value:
+            case np.ndarray() if (name := _STORED_AS.get(value.dtype.name, value.dtype.name)) in _CLASSES:
+                start = len(data)
+                data.extend(value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes())
+                array = {"array": [_CLASSES[name], start, len(data)]}
+                return {"entries": [("type", value.dtype.name), ("data", array), ("dims", value.shape)]}
+            case np.ndarray() | np.generic():
+                return encode(value.tolist())
+            case float() if not math.isfinite(value):
+                return {"number": json.dumps(value)}
+            case int() if abs(value) > _MAX_SAFE_INTEGER:
+                return {"integer": str(value)}
+            case Mapping():
+                return {"entries": [(str(name), encode(item)) for name, item in value.items()]}
+            case list() | tuple():
+                return list(map(encode, value))
+        return value
+
+    header = json.dumps(encode(root)).encode()
+    return len(header).to_bytes(4, "little") + header + data
+
+
+def decode_message(message: bytes) -> Any:
+    data = 4 + int.from_bytes(message[:4], "little")
+
+    def decode(tag: dict[str, Any]) -> object:
+        match tag:
+            case {"number": text}:
+                return float(text)
+            case {"integer": text}:
+                return int(text)
+            case {"array": [name, start, end]}:
+                return np.frombuffer(message[data + start : data + end], _DTYPES[name]).copy()
+        fields = dict(tag["entries"])
+        if isinstance(fields.get("data"), np.ndarray) and isinstance(fields.get("dims"), list):
+            array = fields["data"].reshape(fields["dims"])
+            stored = _STORED_AS.get(fields.get("type", "")) == array.dtype.name
+            return array.view(fields["type"]) if stored else array
+        return fields
+
+    return json.loads(message[4:data], object_hook=decode)
