@@ -56,8 +56,8 @@ def _sine(b: Builder, x: Expr, quarters: int) -> Expr:
         sine = r + muladd(r * z, polynomial(z, c.SIN_64), low * head)
         cosine = head + (((1 - head) - z * 0.5) + muladd(z * z, polynomial(z, c.COS_64), -(r * low)))
     quadrant = bits(n + (DOUBLE.magic + quarters))
-    value = select((quadrant & 1).eq(0), sine, cosine)
-    return times_sign(value, (quadrant << 62).bits(DType.F64)).to(x.dtype)
+    chosen = select((quadrant & 1).eq(0), sine, cosine)
+    return times_sign(chosen, (quadrant << 62).bits(DType.F64)).to(x.dtype)
 
 
 def _reduce(x: Expr, single: bool) -> tuple[Expr, Expr, Expr]:
