@@ -7,10 +7,24 @@ from collections.abc import Sequence
 from wasmc.base.dims import Dim, Symbol, symbols_of
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.structural import digest
-from wasmc.graph.core import Node, Tensor, TensorType, expect
-from wasmc.graph.graph import Graph
-from wasmc.graph.ops.shapes import reshape
+from wasmc.graph.core import Node, Requirement, Tensor, TensorType, expect
+from wasmc.graph.graph import Graph, GraphBuilder
+from wasmc.graph.ops.shapes import full, parameter, reshape
+from wasmc.graph.primitives.checks import Check
 from wasmc.graph.primitives.control import If
+
+
+def stand_in(x: Tensor) -> Tensor:
+    """A parameter by which a body gets `x`. It is named after `x`, and so are the sizes computed from it."""
+    return parameter(f"outer_{digest(x)[:6].hex()}", x.dtype, x.shape)
+
+
+def failing(like: Graph, message: str) -> Graph:
+    """A body with the inputs and output types of `like`, which fails every run."""
+    builder = GraphBuilder(like.inputs, like.symbols)
+    builder.add(Node(Check(Requirement(1, 0, (message,))), ()))
+    shapes = [[size if symbols_of([size]) <= like.symbols else 0 for size in x.shape] for x in like.outputs]
+    return builder.finish([full(shape, 0, x.dtype) for shape, x in zip(shapes, like.outputs, strict=True)])
 
 
 def branch(

@@ -8,8 +8,19 @@ from wasmc.base.functions import Fn
 from wasmc.graph.core import Requirement, Tensor, expect
 from wasmc.graph.folding import apply, constant, sizes_in, value_of
 from wasmc.graph.ops.arithmetic import where
-from wasmc.graph.ops.reductions import positions_along
-from wasmc.graph.ops.shapes import axis_of, cast, expand, narrow, require, reshape, with_shape
+from wasmc.graph.ops.reductions import accumulate, positions_along, reduce_sum
+from wasmc.graph.ops.shapes import (
+    axis_of,
+    cast,
+    expand,
+    full,
+    iota,
+    narrow,
+    require,
+    reshape,
+    size_from,
+    with_shape,
+)
 from wasmc.graph.primitives.checks import Culprit, Validate
 from wasmc.graph.primitives.movement import Take
 from wasmc.graph.primitives.ordering import Argsort, Scatter
@@ -80,6 +91,14 @@ def scatter(x: Tensor, positions: Tensor, updates: Tensor, fn: Fn | None = None)
     """Writes the rows of `updates` to `positions` on the first axis of `x`, skipping those outside it."""
     updates = with_shape(updates, positions.shape + x.shape[1:])
     return apply(Scatter(fn), x, cast(positions, DType.I32), updates)
+
+
+def nonzero(mask: Tensor) -> Tensor:
+    """The int32 positions at which a bool vector is true."""
+    expect(mask.rank == 1 and mask.dtype is DType.BOOL, f"{mask.type} is no vector of bool")
+    ones = cast(mask, DType.I32)
+    places = where(mask, accumulate(Fn.ADD, ones, 0) - 1, -1)
+    return scatter(full((size_from(reduce_sum(ones)),), 0, DType.I32), places, iota(mask.size))
 
 
 def argsort(x: Tensor, descending: bool = False) -> Tensor:

@@ -89,6 +89,10 @@ def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
     return x if list(order) == list(range(x.rank)) else apply(Transpose(tuple(order)), x)
 
 
+def flatten(x: Tensor) -> Tensor:
+    return reshape(x, (x.size,))
+
+
 def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
     order = list(range(x.rank))
     order.insert(axis_of(destination, x.rank), order.pop(axis_of(source, x.rank)))
@@ -134,6 +138,18 @@ def expand(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return x if tuple(shape) == x.shape else apply(Expand(tuple(shape)), x)
 
 
+def repeat(x: Tensor, axis: int, count: Dim, each: bool = True) -> Tensor:
+    """Repeats `each` element along an axis, or else the axis as a whole."""
+    axis = axis_of(axis, x.rank)
+    if count == 1:
+        return x
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    pair = (size, count) if each else (count, size)
+    return reshape(
+        expand(unsqueeze(x, axis + each), (*before, *pair, *after)), (*before, size * count, *after)
+    )
+
+
 def broadcast_shape(*shapes: Sequence[Dim]) -> Shape:
     rank = max(map(len, shapes))
     result = []
@@ -169,6 +185,13 @@ def narrow(x: Tensor, axis: int, start: Dim, length: Dim, step: int = 1) -> Tens
     shape, steps = list(x.shape), [1] * x.rank
     starts[axis], shape[axis], steps[axis] = start, length, step
     return crop(x, starts, shape, steps)
+
+
+def flip(x: Tensor, *axes: int) -> Tensor:
+    for axis in axes:
+        size = x.shape[axis_of(axis, x.rank)]
+        x = x if size == 1 else narrow(x, axis, size - 1, size, -1)
+    return x
 
 
 def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int = 1) -> Tensor:

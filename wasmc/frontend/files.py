@@ -1,0 +1,155 @@
+"""Tells what a model file really is. The content decides, since a name is easily wrong."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import zipfile
+from enum import Enum
+from pathlib import Path
+
+from wasmc.base.errors import ModelError
+
+_HEAD_BYTES = 4096
+_ACCEPTED = "wasmc reads ONNX, XGBoost (JSON or UBJSON), LightGBM (text), skops and pickle files."
+_UNPACK = "Unpack it, and give the model inside."
+_EXPORT = "Export the model to ONNX."
+
+# joblib compresses a pickle with any of these, under whatever name it is given.
+_COMPRESSORS = {
+    b"\x1f\x8b": "gzip",
+    b"BZh": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"\x5d\x00\x00": "lzma",
+    b"\x04\x22\x4d\x18": "lz4",
+}
+_ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+
+_LOOKALIKES = (
+    (
+        rb"version https://(git-lfs|hawser)",
+        "is a Git LFS pointer, not the file it stands for. Run `git lfs pull`.",
+    ),
+    (
+        rb"(?i)\s*<(!doctype html|html|head|body|!--)",
+        "is an HTML page, not a model. The download probably failed, or fetched the page about the file. "
+        "Download the raw file.",
+    ),
+    (rb"\s*<[?a-zA-Z]", "is XML or HTML, not a model. If it was downloaded, it may be an error page."),
+    (rb"GGUF", f"is a GGUF file, which holds weights but no graph. {_EXPORT}"),
+    (rb'(?s).{4}\x00{4}\{\s*"', f"is a safetensors file, which holds weights but no graph. {_EXPORT}"),
+    (rb"(?s).{4}TFL3", "is a TensorFlow Lite model. Convert it to ONNX with tf2onnx."),
+    (rb"(?s).{4}ORTM", "is in onnxruntime's own format. Give the .onnx file that it was made from."),
+    (rb"\x93NUMPY", "is a NumPy array, not a model."),
+    (rb"binf", "is in XGBoost's retired binary format. Save it again with a name that ends in .json."),
+    (rb"(?s).{257}ustar", f"is a tar archive. {_UNPACK}"),
+)
+
+
+class Format(Enum):
+    ONNX = "an ONNX model"
+    PICKLE = "a pickle"
+    SKOPS = "a skops file"
+    JSON = "an XGBoost model in JSON"
+    UBJSON = "an XGBoost model in UBJSON"
+    LIGHTGBM = "a LightGBM model"
+    TORCH = "a PyTorch archive"
+    KERAS = "a Keras model"
+
+
+def identify(path: Path) -> Format:
+    """The format of a model file. Raises `ModelError` for a file that cannot be a model."""
+    head = read_head(path)
+    if not head:
+        raise ModelError(f"{path}: the file is empty. Download or export it again.")
+    refuse_lookalike(path, head)
+    if head.startswith(b"\x08"):  # the tag of ir_version, which protobuf writes first
+        return Format.ONNX
+    if re.match(rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n", head) or head.startswith(_ZLIB):
+        return Format.PICKLE
+    if head.startswith(b"PK"):
+        return _identify_zip(path)
+    if head.startswith(b"\x89HDF"):
+        return Format.KERAS
+    if re.match(rb"\{[LlIiU$#]", head):
+        return Format.UBJSON
+    for magic, name in _COMPRESSORS.items():
+        if head.startswith(magic):
+            if {".onnx", ".tar", ".tgz", ".json", ".txt"} & set(path.suffixes):
+                raise ModelError(f"{path}: the file is compressed with {name}. {_UNPACK}")
+            return Format.PICKLE
+    return _identify_text(path, head)
+
+
+def read_head(path: Path) -> bytes:
+    """The first bytes of a regular file."""
+    try:
+        if path.is_dir():
+            models = sorted(str(found) for found in (*path.glob("*.onnx"), *path.glob("onnx/*.onnx")))
+            hint = f", such as {models[0]}" if models else ""
+            raise ModelError(f"{path}: this is a folder. Give the model's file{hint}.")
+        if path.exists() and not path.is_file():
+            raise ModelError(f"{path}: this is not a regular file. Save the model to a file first.")
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
+    except FileNotFoundError:
+        cause = "the link points to a file that does not exist" if path.is_symlink() else "no such file"
+        raise ModelError(f"{path}: {cause}.") from None
+    except OSError as error:
+        raise ModelError(f"{path}: the file cannot be read: {error.strerror}.") from None
+
+
+def refuse_lookalike(path: Path, head: bytes) -> None:
+    """Raises `ModelError` if `head` starts a kind of file that is often taken for a model."""
+    for pattern, cause in _LOOKALIKES:
+        if re.match(pattern, head.removeprefix(codecs.BOM_UTF8)):
+            raise ModelError(f"{path}: the file {cause}")
+
+
+def _identify_zip(path: Path) -> Format:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {name.rpartition("/")[2] for name in archive.namelist()}
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        raise ModelError(
+            f"{path}: the file is a zip archive that is cut short or damaged. Download or save it again."
+        ) from None
+    if "schema.json" in names:
+        return Format.SKOPS
+    if "model.weights.h5" in names:
+        return Format.KERAS
+    if names & {"data.pkl", "archive_format"}:
+        return Format.TORCH
+    raise ModelError(f"{path}: the file is a zip archive, not a model. {_UNPACK}")
+
+
+def _identify_text(path: Path, head: bytes) -> Format:
+    text = head.decode(json.detect_encoding(head), errors="replace").lstrip()
+    if re.match(r"tree\s*\n", text):
+        return Format.LIGHTGBM
+    if text.startswith(("{", "[")):
+        return _identify_json(path, text)
+    if not text.strip("\0"):
+        raise ModelError(f"{path}: the file starts with nothing but blanks. Download or export it again.")
+    if "".join(text[:200].split()).isprintable() and "\ufffd" not in text[:200]:
+        raise ModelError(f"{path}: the file is text that starts with {text[:40]!r}, not a model. {_ACCEPTED}")
+    if path.suffix.lower() == ".onnx":
+        return Format.ONNX  # protobuf allows fields in any order, so only parsing can tell
+    raise ModelError(f"{path}: the file is in no format that wasmc knows. {_ACCEPTED}")
+
+
+def _identify_json(path: Path, start: str) -> Format:
+    if '"learner"' in start:
+        return Format.JSON
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise ModelError(f"{path}: the file starts like JSON, but is cut short or damaged.") from None
+    keys = list(document) if isinstance(document, dict) else []
+    if "learner" in keys:
+        return Format.JSON
+    if "tree_info" in keys or '"nodeid"' in start:
+        raise ModelError(f"{path}: the file is a dump for people to read. Write it with save_model instead.")
+    found = f" (it has the keys {', '.join(map(repr, keys[:4]))})" if keys else ""
+    raise ModelError(f"{path}: the file is JSON, but not a model{found}. {_ACCEPTED}")

@@ -1,0 +1,91 @@
+"""Turns an ONNX model into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+import wasmc.frontend.onnx.operators  # noqa: F401 (registers them)
+from wasmc.base.errors import ModelError, UnsupportedError
+from wasmc.frontend.onnx.frame import Frame
+from wasmc.frontend.onnx.library import NEWEST_OPSET, OLDEST_OPSET, Census, Library
+from wasmc.frontend.onnx.ports import read_inputs
+from wasmc.frontend.onnx.scope import Budget, Scope
+from wasmc.frontend.onnx.structure import read_graph, text
+from wasmc.frontend.onnx.tensors import unsupported_type
+from wasmc.frontend.onnx.values import Coded, Value
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor, expect
+from wasmc.graph.graph import Graph
+
+_RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+
+
+def read_onnx(
+    model: onnx.ModelProto, dims: Mapping[str, int] | None = None, constants: Mapping[str, Any] | None = None
+) -> Graph:
+    """`dims` fixes named dimensions. `constants` binds inputs to values, and removes them from the graph."""
+    expect(len(model.graph.output) > 0, "the model has no outputs.")
+    expect(len(model.opset_import) > 0, "the model does not say which operator sets it uses.")
+    body, library = read_graph(model.graph), Library(model)
+    census = library.census(body, library.opsets)
+    if census.unsupported:
+        raise UnsupportedError(_unsupported_message(census, library.opsets.get("", OLDEST_OPSET)))
+    inputs = read_inputs(model.graph, dims or {}, constants or {})
+    frame = Frame([x for x in inputs.values() if ops.value_of(x) is None])
+    weights = {name: tensor for name, tensor in body.initializers.items() if name not in inputs}
+    scope = Scope(library, Budget(census.nodes), frame, library.opsets)
+    results = scope.inline(replace(body, inputs=tuple(inputs), initializers=weights), list(inputs.values()))
+    outputs = {text(name): _output(name, value) for name, value in zip(body.outputs, results, strict=True)}
+    return frame.builder.finish(list(outputs.values()), list(outputs))
+
+
+def unsupported_operators(model: onnx.ModelProto) -> dict[str, int]:
+    """How often the model uses each operator that wasmc lacks, in branches, loops and functions too."""
+    return dict(sorted(_census(model).unsupported.items()))
+
+
+def is_random(model: onnx.ModelProto) -> bool:
+    """Whether the model draws random numbers, which differ from one implementation to the next."""
+    return bool(_census(model).operators & _RANDOM)
+
+
+def _census(model: onnx.ModelProto) -> Census:
+    library = Library(model)
+    return library.census(read_graph(model.graph), library.opsets)
+
+
+def _unsupported_message(census: Census, opset: int) -> str:
+    listed = ", ".join(
+        name if count == 1 else f"{name} ({count} nodes)"
+        for name, count in sorted(census.unsupported.items())
+    )
+    advice = "Export the model without them."
+    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+        advice = (
+            f"Export it with an opset from {OLDEST_OPSET} to {NEWEST_OPSET}, or use onnx.version_converter."
+        )
+    return f"the model uses operators that are not supported: {listed}. {advice}"
+
+
+def _output(name: str, value: Value) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Coded):
+        raise UnsupportedError(f"output {name!r}: {unsupported_type(value.element_type)}")
+    if not name:
+        raise ModelError("the graph is damaged: an output has no name.")
+    raise UnsupportedError(
+        f"output {name!r} is not a tensor, and a bundle returns only tensors. "
+        "Export the model with one output for each tensor."
+    )
