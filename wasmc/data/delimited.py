@@ -99,11 +99,15 @@ def _find_separator(path: Path, text: str, names: Sequence[str], width: int | No
         except InputError:
             rows.extend([_Row(0, [])] * (len(rows) < 2))
         usual, count = _usual_width(rows)
-        numeric = all(is_number(cell) or is_blank(cell) for row in rows[-3:] for cell in row.cells)
+        numeric = all(
+            is_number(cell) or is_blank(cell) for row in (rows[1:] or rows)[-3:] for cell in row.cells
+        )
         if separator == " " and (usual < 2 or not numeric):
             return (-1,)
         named = max((_matches(row, wanted) for row in rows), default=0)
-        return (named, usual == width and (usual > 1 or numeric), usual > 1, count if usual > 1 else 0)
+        # Below a header of one word, 1,5 is a number. Without that header it may be two.
+        one_column = numeric and bool(rows) and "," not in "".join(rows[0].cells)
+        return (named, usual == width and (usual > 1 or one_column), usual > 1, count if usual > 1 else 0)
 
     scores = {separator: score(separator) for separator in _SEPARATORS + " "}
     best = max(scores, key=scores.__getitem__)
