@@ -1,0 +1,50 @@
+"""Compiles a trained model into a small, fast npm package for the browser."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wasmc.base.errors import (
+    BundleError,
+    InputError,
+    ModelError,
+    UnsupportedError,
+    VerificationError,
+    WasmcError,
+)
+
+if TYPE_CHECKING:
+    from wasmc.api import compile, load
+    from wasmc.bundle.bundle import Bundle
+
+__all__ = [
+    "Bundle",
+    "BundleError",
+    "InputError",
+    "ModelError",
+    "UnsupportedError",
+    "VerificationError",
+    "WasmcError",
+    "compile",
+    "load",
+]
+
+# Imported on first use, so that `import wasmc` and `wasmc --help` stay quick.
+_HOMES = {
+    "Bundle": "wasmc.bundle.bundle",
+    "compile": "wasmc.api",
+    "load": "wasmc.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return import_module("wasmc.backend")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'wasmc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

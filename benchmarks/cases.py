@@ -1,0 +1,68 @@
+"""What is measured: a model, and one input for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import zoo
+from wasmc.base.errors import WasmcError
+from wasmc.data import read_feed
+from wasmc.frontend.readers import read_source
+from wasmc.frontend.source import Feed, Request, Source
+from wasmc.program.interface import Port
+from wasmc.verify.generate import generated_feeds
+
+CASES = {
+    "minilm-128": "minilm:1,128",
+    "minilm-16": "minilm:1,16",
+    "resnet18": "resnet18:1,224,224",
+    "magika": "magika:1",
+    "silero": "silero:1,16000",
+    "mobilenet": "mobilenet:1,224,224",
+    "ocr-detector": "ocr-detector:1,320,480",
+    "minilm-int8": "minilm-int8:1,128",
+}
+MAIN_CASES = tuple(CASES)[:5]
+_GROUPS = {"main": MAIN_CASES, "all": tuple(CASES), "minilm": ("minilm-128", "minilm-16")}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    path: Path
+    source: Source
+    feed: Feed
+
+    @cached_property
+    def expected(self) -> Feed:
+        """What native onnxruntime answers."""
+        return {name: np.asarray(x) for name, x in self.source.references[0].run(self.feed).items()}
+
+
+def select(names: Sequence[str], sample: Path | None, sizes: Mapping[str, int]) -> Iterator[Case]:
+    """Reads each model only when its turn comes. `sample` and `sizes` are for ONNX files."""
+    chosen = [case for name in names for case in _GROUPS.get(name, (name,))]
+    for name in chosen:
+        if not Path(name).is_file() and CASES.get(name, name).partition(":")[0] not in zoo.NETWORKS:
+            raise WasmcError(f"{name!r} is no file, and none of {', '.join([*CASES, *_GROUPS])}")
+    last = None
+    for name in chosen:
+        network, _, size = CASES.get(name, name).partition(":")
+        path = zoo.NETWORKS[network].path() if network in zoo.NETWORKS else Path(name)
+        source = last.source if last and last.path == path else read_source(path, Request())
+        if network in zoo.NETWORKS:
+            feed: Feed = zoo.NETWORKS[network].feed(*map(int, size.split(",")))
+        elif sample is not None:
+            inputs = zip(source.graph.input_names, source.graph.inputs, strict=True)
+            shown = [
+                (n, x.dtype, tuple(d if isinstance(d, int) else str(d) for d in x.shape)) for n, x in inputs
+            ]
+            feed = read_feed(sample, [Port(*port) for port in shown])
+        else:  # the sizes shape only the input: the model stays as dynamic as it is for the peer
+            feed = next(next(generated_feeds(read_source(path, Request(dims=sizes)).graph)))
+        yield (last := Case(name, path, source, feed))

@@ -1,0 +1,87 @@
+"""What a model costs besides its steady speed: the build, the download, the first answer and memory."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.cases import Case
+from benchmarks.race import PEER_FILES, PEER_FOLDER, Contender, Page
+from wasmc.base.errors import WasmcError
+
+_STARTS = 3
+_SETTLE_SECONDS = 1.5  # a browser goes on starting after its first page is up
+
+
+@dataclass(frozen=True)
+class Start:
+    ms: float
+    """From the first request to the first answer."""
+    peak_bytes: float | None
+    """How far the page's process grew at most. Only Linux tells."""
+
+
+def timed_build(model: Path, folder: Path) -> float:
+    """The seconds that the whole command takes, verification included."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "wasmc", "compile", str(model), "-o", str(folder)]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    if finished.returncode:
+        raise WasmcError(finished.stderr.strip().removeprefix("Error: "))
+    return time.perf_counter() - started
+
+
+def download_bytes(contender: Contender) -> tuple[int, int]:
+    """The gzipped sizes of the code and of the weights. A bundle counts its largest module."""
+    path = contender.path
+    if not path.is_dir():
+        return _gzipped(PEER_FOLDER / name for name in PEER_FILES), _gzipped([path])
+    module = max(_gzipped([file]) for file in path.glob("*.wasm"))
+    return module + _gzipped([path / "index.js"]), _gzipped(path.glob("*.bin"))
+
+
+def _gzipped(files: Iterable[Path]) -> int:
+    return sum(len(gzip.compress(file.read_bytes())) for file in files)
+
+
+def cold_starts(engine: str, contenders: Sequence[Contender], case: Case) -> dict[str, Start]:
+    """Medians over several starts in turn, each in a new browser with nothing cached."""
+    rounds = [[_cold_start(engine, contender, case) for contender in contenders] for _ in range(_STARTS)]
+    medians = {}
+    for contender, starts in zip(contenders, zip(*rounds, strict=True), strict=True):
+        peaks = [start.peak_bytes for start in starts if start.peak_bytes is not None]
+        ms = statistics.median(start.ms for start in starts)
+        medians[contender.name] = Start(ms, statistics.median(peaks) if peaks else None)
+    return medians
+
+
+def _cold_start(engine: str, contender: Contender, case: Case) -> Start:
+    with Page(engine) as page:
+        time.sleep(_SETTLE_SECONDS)
+        before = _memory_of_children("VmRSS")
+        ms = page.open(contender, case)
+        peaks = _memory_of_children("VmHWM")
+    return Start(ms, max((peaks[pid] - before[pid] for pid in before.keys() & peaks.keys()), default=None))
+
+
+def _memory_of_children(field: str) -> dict[int, int]:
+    """A number of bytes from the status of each process that descends from this one."""
+    parents, sizes = {}, {}
+    for file in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):  # the process may have ended
+            numbers = dict(re.findall(r"^(\w+):\s+(\d+)", file.read_text(errors="replace"), re.MULTILINE))
+            parents[int(file.parent.name)] = int(numbers["PPid"])
+            sizes[int(file.parent.name)] = 1024 * int(numbers.get(field, 0))
+    family = {os.getpid()}
+    while born := {pid for pid, parent in parents.items() if parent in family} - family:
+        family |= born
+    return {pid: sizes[pid] for pid in family - {os.getpid()}}

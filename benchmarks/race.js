@@ -1,0 +1,130 @@
+// The engine's side of race.py: loads contenders and times them in turn.
+
+/**
+ * @typedef {Record<string, { type: string, data: any, dims: number[] }>} Feed
+ * @typedef {object} Contender
+ * @property {(feed: Feed) => () => any} bind does all that is not timed, and returns one call
+ * @property {() => unknown} close
+ * @property {() => unknown} [profile]
+ */
+
+const WARM_UP_MS = 400;
+const SAMPLE_MS = 20;
+const MIN_ROUNDS = 5;
+
+/** @type {Map<string, Contender>} */
+const contenders = new Map();
+
+const pause = () => new Promise((resolve) => setTimeout(resolve));
+
+/** @param {string} key */
+function get(key) {
+  return /** @type {Contender} */ (contenders.get(key));
+}
+
+/** @type {Record<string, (path: string, options: any) => Promise<Contender>>} */
+const openers = {
+  async bundle(path, options) {
+    const { load } = await import(new URL(`${path}/index.js`, import.meta.url).href);
+    const model = await load(options);
+    return { bind: (feed) => () => model.run(feed), close: () => model.dispose(), profile: model.profile };
+  },
+
+  async onnxruntime(path, options) {
+    const ort = await import(new URL("ort/ort.wasm.min.mjs", import.meta.url).href);
+    ort.env.wasm.numThreads = 1;
+    ort.env.logLevel = "error";
+    const url = new URL(path, import.meta.url).href;
+    const session = await ort.InferenceSession.create(url, { logSeverityLevel: 3, ...options });
+    return {
+      bind(feed) {
+        const tensors = Object.entries(feed).map(([name, x]) => [name, new ort.Tensor(x.type, x.data, x.dims)]);
+        const named = Object.fromEntries(tensors);
+        return () => session.run(named);
+      },
+      close: () => session.release(),
+    };
+  },
+};
+
+/**
+ * Loads a contender and runs it once. The time is that from the first request to the first answer.
+ * @param {string} key
+ * @param {string} kind
+ * @param {string} path
+ * @param {object} options
+ * @param {Feed} feed
+ */
+export async function open(key, kind, path, options, feed) {
+  const start = performance.now();
+  contenders.set(key, await openers[kind](path, options));
+  const outputs = await answer(key, feed);
+  return { ms: performance.now() - start, outputs };
+}
+
+/**
+ * @param {string} key
+ * @param {Feed} feed
+ */
+export async function answer(key, feed) {
+  const results = Object.entries(await get(key).bind(feed)());
+  return Object.fromEntries(results.map(([name, { data, dims }]) => [name, { data, dims: [...dims] }]));
+}
+
+/** @param {string} key */
+export async function close(key) {
+  await get(key).close();
+  contenders.delete(key);
+}
+
+/**
+ * The mean milliseconds of `count` calls.
+ * @param {() => any} call
+ * @param {number} count
+ */
+async function time(call, count) {
+  const start = performance.now();
+  for (let i = 0; i < count; i++) await call();
+  return (performance.now() - start) / count;
+}
+
+/**
+ * Lets the engine's optimizing tier take over, and finds how many calls make one sample.
+ * @param {() => any} call
+ */
+async function warmUp(call) {
+  let count = 1;
+  const end = performance.now() + WARM_UP_MS;
+  for (let round = 0; round < 3 || performance.now() < end; round++) {
+    count = Math.min(8 * count, Math.ceil(SAMPLE_MS / (await time(call, count))));
+    await pause();
+  }
+  return count;
+}
+
+/**
+ * For each contender, the milliseconds of one call in each round. The order turns around every round.
+ * @param {string[]} keys
+ * @param {Feed} feed
+ * @param {number} seconds
+ */
+export async function race(keys, feed, seconds) {
+  const lanes = [];
+  for (const key of keys) {
+    const call = get(key).bind(feed);
+    lanes.push({ call, count: await warmUp(call), samples: /** @type {number[]} */ ([]) });
+    get(key).profile?.(); // forgets the warm-up
+  }
+  const order = [...lanes];
+  const end = performance.now() + 1000 * seconds;
+  for (let round = 0; round < MIN_ROUNDS || performance.now() < end; round++) {
+    for (const { call, count, samples } of order.reverse()) samples.push(await time(call, count));
+    await pause();
+  }
+  return lanes.map((lane) => lane.samples);
+}
+
+/** @param {string} key */
+export function profile(key) {
+  return get(key).profile?.();
+}

@@ -1,0 +1,3 @@
+from wasmc.cli import main
+
+main(prog_name="wasmc")

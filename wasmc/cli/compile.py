@@ -1,0 +1,91 @@
+"""`wasmc compile`."""
+
+from __future__ import annotations
+
+import textwrap
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wasmc.base.errors import BundleError
+from wasmc.cli.options import PATH, model_options, parse_size
+from wasmc.cli.terminal import format_size, progress, say, say_table, say_verdict
+
+if TYPE_CHECKING:
+    from wasmc.bundle.package import Package
+    from wasmc.frontend.source import Request
+
+
+@click.command("compile")
+@click.argument("model", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder for the package.")
+@model_options
+@click.option("--name", metavar="NPM_NAME", help="The package's name.  [default: after MODEL]")
+@click.option(
+    "--max-size", metavar="SIZE", callback=parse_size, help="Fail if a page would download more, gzipped."
+)
+@click.option("--split", metavar="SIZE", callback=parse_size, help="The most that one file of weights holds.")
+@click.option(
+    "--inline/--no-inline", default=None, help="Add an entry that holds all files.  [default: if small]"
+)
+@click.option("--no-verify", is_flag=True, help="Do not compare the result with the original.")
+def compile_command(
+    model: Path,
+    output: Path,
+    request: Request,
+    name: str | None,
+    max_size: int | None,
+    split: int | None,
+    inline: bool | None,
+    no_verify: bool,
+) -> None:
+    """Compile MODEL, verify it and write an npm package."""
+    started = time.monotonic()
+    with progress() as stage:
+        from wasmc.api import build
+        from wasmc.bundle.folder import check_destination
+        from wasmc.bundle.naming import check_name, derive_name
+
+        name = derive_name(model.stem or model) if name is None else check_name(name)
+        check_destination(output)
+        bundle, verdict = build(model, request, verify=not no_verify, progress=stage)
+        stage("writing the package")
+        package = bundle.package(name, split=split, inline=inline)
+        download = package.download_bytes()
+        if max_size is not None and download > max_size:
+            raise BundleError(
+                f"{model}: a page would download {download:,} bytes, gzipped, and --max-size allows "
+                f"{max_size:,}. Raise the limit, or use a smaller model."
+            )
+        package.write(output)
+
+    say(f"Wrote the package {name!r} to {output} in {time.monotonic() - started:.1f} s.\n", bold=True)
+    _say_sizes(package, download)
+    say()
+    if verdict is None:
+        say("NOT verified, because of --no-verify.")
+    else:
+        say_verdict(verdict)
+    say(f"\nInstall it with `npm install {_npm_path(output)}`, and then:\n")
+    say(textwrap.indent(package.usage.strip(), "  "))
+
+
+def _say_sizes(package: Package, download: int) -> None:
+    parts = {"index.js": ["index.js"]}
+    parts |= {f"{variant} module": [file] for variant, file in package.modules.items()}
+    parts |= {"weights": list(package.weights)} if package.weights else {}
+    rows = [("", "size", "gzipped")]
+    for part, files in parts.items():
+        size, gzipped = sum(len(package.files[f]) for f in files), sum(map(package.gzipped_bytes, files))
+        rows.append((part, format_size(size), format_size(gzipped)))
+    say_table([*rows, ("a page downloads", "", format_size(download))], numbers=True)
+
+
+def _npm_path(folder: Path) -> str:
+    """Without a leading dot or slash, npm would look the name up in its registry."""
+    path = (
+        folder.as_posix() if folder.is_absolute() or folder.parts[:1] == ("..",) else f"./{folder.as_posix()}"
+    )
+    return f'"{path}"' if " " in path else path

@@ -1,0 +1,68 @@
+"""`wasmc run`."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wasmc.base.errors import InputError
+from wasmc.cli.options import PATH
+from wasmc.cli.terminal import printable, progress, say
+
+if TYPE_CHECKING:
+    from wasmc.base.dtypes import Array
+
+
+@click.command("run")
+@click.argument("folder", metavar="BUNDLE", type=PATH)
+@click.argument("file", metavar="INPUT", type=PATH)
+@click.option("-o", "--output", type=PATH, metavar="FILE", help="Write .npy, .npz, .csv, .json or .jsonl.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["json", "jsonl", "csv"]),
+    help="How to print.  [default: a summary on a terminal, else json]",
+)
+@click.option("--variant", help="The module to run.  [default: the fastest]")
+def run_command(folder: Path, file: Path, output: Path | None, form: str | None, variant: str | None) -> None:
+    """Run BUNDLE in wasmtime on the file INPUT.
+
+    INPUT is a .npy, .npz, .csv, .json or .jsonl file.
+    """
+    if output is not None and form is not None:
+        raise click.UsageError("the suffix of --output gives the format, so leave out --format.")
+    if output is not None and output.exists() and file.exists() and output.samefile(file):
+        raise click.UsageError("--output would overwrite INPUT.")
+    with progress() as stage:
+        from wasmc.bundle.bundle import Bundle
+        from wasmc.data import format_results, read_feed, write_results
+
+        stage("loading")
+        bundle = Bundle.load(folder)
+        feed = read_feed(file, bundle.interface.inputs)
+        stage("running")
+        try:
+            results = bundle.run(feed, variant)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+    if output is not None:
+        write_results(results, output)
+    elif not sys.stdout.isatty():
+        click.echo(format_results(results, form or "json"), nl=False, color=True)
+    elif form is not None:
+        click.echo(printable(format_results(results, form), keep="\r\n"), nl=False)
+    else:
+        _summarize(results)
+
+
+def _summarize(results: Mapping[str, Array]) -> None:
+    import numpy as np
+
+    for name, value in results.items():
+        say(f"{printable(name, keep='')}: {value.dtype.name} {list(value.shape)}", bold=True)
+        say(textwrap.indent(np.array2string(value, threshold=200, precision=6), "  "))

@@ -1,0 +1,49 @@
+"""`wasmc verify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wasmc.base.errors import VerificationError
+from wasmc.cli.options import PATH, model_options
+from wasmc.cli.terminal import progress, say_verdict
+
+if TYPE_CHECKING:
+    from wasmc.frontend.source import Request
+
+
+@click.command("verify")
+@click.argument("folder", metavar="BUNDLE", type=PATH)
+@click.argument("model", type=PATH)
+@click.option(
+    "--engine",
+    type=click.Choice(["wasmtime", "node", "chromium", "firefox"]),
+    default="wasmtime",
+    show_default=True,
+    help="Where to run the bundle.",
+)
+@model_options
+def verify_command(folder: Path, model: Path, engine: str, request: Request) -> None:
+    """Compare BUNDLE with the MODEL that it came from.
+
+    Repeat the --dim and --const options that it was compiled with.
+    """
+    with progress() as stage:
+        from wasmc.bundle.bundle import Bundle
+        from wasmc.frontend.readers import naming, read_source
+        from wasmc.verify.bundles import verify_bundle, verify_in_engine
+
+        stage("reading the model")
+        bundle = Bundle.load(folder)
+        with naming(model):
+            source = read_source(model, request)
+            if engine == "wasmtime":
+                verdict = verify_bundle(bundle, source, request, stage)
+            else:
+                verdict = verify_in_engine(engine, folder, bundle, source, request, stage)
+            if verdict.reference is None:
+                raise VerificationError(" ".join([f"{folder} cannot be verified.", *verdict.notes]))
+    say_verdict(verdict)

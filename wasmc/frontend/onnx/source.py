@@ -1,0 +1,102 @@
+"""Pairs the graph of an ONNX model with the programs that can run the original."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from wasmc.base.errors import UnsupportedError
+from wasmc.frontend.onnx.loading import load_onnx
+from wasmc.frontend.onnx.ports import read_inputs
+from wasmc.frontend.onnx.reader import is_random, read_onnx
+from wasmc.frontend.source import Feed, Reference, Request, Source
+from wasmc.graph import ops
+
+_TOLERANCE = 1e-3
+# Implementations differ in which results they round to half precision, whose step is 1e-3.
+_HALF_TOLERANCE = 1e-2
+# A last bit can move an activation to the next of its 256 levels, and every later layer rounds anew.
+_QUANTIZED_TOLERANCE = 1e-1
+_QUANTIZES = re.compile(r"(Dynamic)?Quantize|QLinear|QGemm|QAttention")
+
+
+def read_file(path: Path, request: Request) -> Source:
+    return read(load_onnx(path), request)
+
+
+def read(model: object, request: Request) -> Source:
+    if not isinstance(model, onnx.ModelProto):
+        raise UnsupportedError(f"expected an onnx.ModelProto, not a {type(model).__name__}.")
+    graph = read_onnx(model, request.dims, request.constants)
+    inputs = read_inputs(model.graph, request.dims, request.constants)
+    bound = {name: value for name, x in inputs.items() if (value := ops.value_of(x)) is not None}
+    references = [_reference("onnxruntime", _onnxruntime, model, bound)] * bool(find_spec("onnxruntime"))
+    references.append(_reference("ONNX's reference evaluator", _evaluator, model, bound))
+    return Source(graph, tuple(references), _tolerance(model))
+
+
+def _reference(
+    name: str, start: Callable[[onnx.ModelProto], Any], model: onnx.ModelProto, bound: Feed
+) -> Reference:
+    @cache
+    def started() -> Any:
+        """The session, or why there is none."""
+        if is_random(model):
+            return UnsupportedError("the model draws random numbers, which no two programs draw alike")
+        try:
+            return start(model)
+        except Exception as error:
+            return error
+
+    def run(feed: Feed) -> Feed:
+        with warnings.catch_warnings(action="ignore"):
+            if isinstance(session := started(), Exception):
+                raise session
+            outputs = session.run(None, {name: x.copy() for name, x in {**feed, **bound}.items()})
+        return dict(zip((output.name for output in model.graph.output), outputs, strict=True))
+
+    return Reference(name, run)
+
+
+def _onnxruntime(model: onnx.ModelProto) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    # The model as it is written is the standard, and not what an optimizer makes of it.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Otherwise its 8-bit products saturate on x86 processors without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def _evaluator(model: onnx.ModelProto) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(model)
+
+
+def _tolerance(model: onnx.ModelProto) -> float:
+    nodes = list(_nested([*model.graph.node, *(n for function in model.functions for n in function.node)]))
+    if any(_QUANTIZES.match(node.op_type) for node in nodes):
+        return _QUANTIZED_TOLERANCE
+    types = [info.type.tensor_type.elem_type for info in (*model.graph.input, *model.graph.output)]
+    types += [a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"]
+    return _HALF_TOLERANCE if onnx.TensorProto.FLOAT16 in types else _TOLERANCE
+
+
+def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _nested(attribute.g.node)
