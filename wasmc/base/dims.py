@@ -22,6 +22,7 @@ Substitution: TypeAlias = "Mapping[Symbol, Dim]"
 
 _by_key = attrgetter("key")
 _PROOF_STEPS = 8
+_TYPICAL_SIZE = 64
 
 
 class Symbolic(Structural):
@@ -396,3 +397,8 @@ def _extremum(largest: bool, dims: Iterable[Dim]) -> Dim:
         if not any(covers(other, dim) for other in kept):
             kept = [other for other in kept if not covers(dim, other)] + [dim]
     return kept[0] if len(kept) == 1 else Extremum(largest, kept)
+
+
+def estimate(dim: Dim) -> int:
+    """A typical value, for choices that affect only speed and memory."""
+    return resolve(dim, dict.fromkeys(symbols_of([dim]), _TYPICAL_SIZE))

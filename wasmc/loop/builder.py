@@ -60,6 +60,8 @@ class Builder:
 
     def thread_scratch(self, dtype: DType, count: Dim) -> Pointer:
         """Scratch memory of its own for each thread that runs a parallel loop."""
+        if not self.target.threads:
+            return self.scratch(dtype, count)
         line = CACHE_LINE // dtype.itemsize
         count = dims.ceil_div(count, line) * line
         return self.scratch(dtype, count * THREADS) + count * THREAD
@@ -147,7 +149,7 @@ class Builder:
 
     @contextmanager
     def parallel(self, shape: Shape, cost: Dim) -> Iterator[Index]:
-        """One loop over all of `shape`, which threads may share. An iteration takes about `cost` instructions."""
+        """One loop over all of `shape`, which threads may share. `cost` is as in `For`."""
         with self.loop(dims.product(shape), cost=cost) as task:
             yield unflatten(task, shape)
 
@@ -164,13 +166,19 @@ class Builder:
 
         It yields once for each loop. Write the body for one element: `var`, `set` and `store` widen it.
         """
-        done: Dim = 0
+        for lanes, first, count in self.vector_spans(extent, *widths):
+            with self.loop(count) as step, self.lanewise(lanes) as lane:
+                yield first + step * lanes + lane
+
+    @staticmethod
+    def vector_spans(extent: Dim, *widths: int) -> Iterator[tuple[int, Dim, Dim]]:
+        """The lanes, first index and number of steps of each loop that `vectorized` makes."""
+        first: Dim = 0
         for lanes in dict.fromkeys((*widths, 1)):
-            count = (extent - done) // lanes
+            count = (extent - first) // lanes
             if count != 0:
-                with self.loop(count) as step, self.lanewise(lanes) as lane:
-                    yield done + step * lanes + lane
-            done += count * lanes
+                yield lanes, first, count
+            first += count * lanes
 
     @contextmanager
     def lanewise(self, lanes: int) -> Iterator[Dim]:

@@ -13,6 +13,7 @@ class Target:
     features: tuple[str, ...]
     vector_bytes: int  # 0 without SIMD
     relaxed: bool = False  # has a fused multiply-add and an 8-bit dot product
+    threads: bool = False
 
     def lanes(self, dtype: DType) -> int:
         return max(self.vector_bytes // dtype.itemsize, 1)

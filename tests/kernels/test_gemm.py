@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+
+from tests.compiled import compiled, weights
+from wasmc.base.dtypes import DType
+from wasmc.graph import ops
+
+
+def test_every_size_across_the_register_tile():
+    product = compiled(ops.matmul, ("m", "k"), ("k", "n"))
+    for m in range(14):
+        for n in (0, 1, 3, 4, 7, 8, 9, 31, 32, 33, 65):
+            for k in (0, 1, 3, 4, 5, 9):
+                product.check(oracle=np.matmul, m=m, n=n, k=k)
+
+
+@pytest.mark.parametrize(
+    ("depth", "columns"), [(1, 3), (7, 9), (8, 32), (33, 70), (1500, 12), (5, 1), (40, 2)]
+)
+def test_packed_weights_and_epilogue_across_cache_blocks(depth, columns):
+    w, bias = weights(depth, columns), weights(columns)
+    layer = compiled(
+        lambda x, skip: ops.maximum(ops.matmul(x, ops.constant(w)) + ops.constant(bias), 0) + skip,
+        ("b", "m", depth),
+        ("b", "m", columns),
+    )
+    for b, m in [(0, 3), (1, 1), (2, 3), (1, 29), (1, 31), (3, 11), (1, 139), (1, 141), (1, 145), (2, 145)]:
+        layer.check(oracle=lambda x, skip: np.maximum(x @ w + bias, 0) + skip, b=b, m=m)
+
+
+@pytest.mark.parametrize("dtype", [DType.F64, DType.I32, DType.I64, DType.U8, DType.F16])
+def test_other_element_types(dtype):
+    product = compiled(ops.matmul, ("m", 6), (6, 11), dtype=dtype)
+    for m in (1, 7):
+        product.check(oracle=np.matmul, m=m, tolerance=1e-14 if dtype is DType.F64 else 1e-3)
+
+
+def test_batches_broadcast_at_run_time():
+    product = compiled(ops.matmul, ("a", 2, 3, 5), ("b", 1, 5, 4))
+    for a, b in [(1, 3), (3, 1), (2, 2), (0, 1)]:
+        product.check(oracle=np.matmul, a=a, b=b)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: ops.transpose(x, (1, 0, 2)),
+        lambda x: ops.transpose(x, (0, 2, 1)),
+        lambda x: ops.slice_axis(x, 2, None, None, -1),
+        lambda x: ops.slice_axis(x, 1, 1, None, 2),
+        lambda x: ops.reshape(ops.transpose(x, (1, 0, 2)), (-1, 6)),
+        lambda x: ops.reshape(ops.narrow(x, 2, 1, 1), (-1, 6)),
+        lambda x: ops.expand(ops.narrow(x, 2, 1, 1), x.shape),
+    ],
+)
+def test_views_before_and_after(view):
+    w = ops.constant(weights(6, 6))
+    compiled(
+        lambda x: (ops.matmul(view(x), w), view(ops.matmul(x, w)) + 1), ("n", 6, 6), variants=["simd"]
+    ).check(n=3)
+
+
+def convolve(x, w, strides, dilations, groups):
+    """Tap by tap, with none of the evaluator's machinery."""
+    *window, depth, filters = w.shape
+    size = [
+        max((n - (k - 1) * d - 1) // s + 1, 0)
+        for n, k, s, d in zip(x.shape[1:], window, strides, dilations, strict=False)
+    ]
+    y, per_group = np.zeros((len(x), *size, filters)), filters // groups
+    for tap in np.ndindex(*window):
+        places = [
+            slice(t * d, t * d + n * s, s) for t, d, n, s in zip(tap, dilations, size, strides, strict=True)
+        ]
+        for g in range(groups):
+            outputs = slice(g * per_group, (g + 1) * per_group)
+            y[..., outputs] += x[:, *places, g * depth : (g + 1) * depth] @ w[tap][:, outputs]
+    return y
+
+
+@pytest.mark.parametrize(
+    ("window", "channels", "filters", "strides", "dilations", "groups"),
+    [
+        ((3, 3), 3, 9, (1, 1), (1, 1), 1),
+        ((3, 3), 32, 40, (1, 1), (1, 1), 1),
+        ((3, 3), 67, 35, (1, 1), (1, 1), 1),
+        ((7, 7), 3, 16, (2, 2), (1, 1), 1),
+        ((1, 1), 8, 5, (2, 2), (1, 1), 1),
+        ((2, 3), 5, 8, (1, 2), (2, 3), 1),
+        ((3, 3), 6, 9, (1, 1), (1, 1), 3),
+        ((3, 3), 21, 21, (1, 1), (1, 1), 21),
+        ((5, 5), 8, 8, (2, 2), (1, 1), 8),
+        ((3, 2), 12, 12, (1, 2), (2, 2), 12),
+        ((3, 3), 4, 8, (1, 1), (1, 1), 4),
+        ((5,), 1, 10, (3,), (1,), 1),
+        ((5,), 64, 64, (1,), (1,), 1),
+        ((4,), 7, 7, (1,), (1,), 7),
+        ((2, 3, 2), 2, 3, (1, 1, 2), (1, 1, 1), 1),
+    ],
+)
+def test_convolution(window, channels, filters, strides, dilations, groups):
+    w, rank = weights(*window, channels // groups, filters), len(window)
+    margin = [0, *[1] * rank, 0]
+    layer = compiled(
+        lambda x: ops.maximum(
+            ops.conv(ops.pad(x, margin, margin), ops.constant(w), strides, dilations, groups), 0
+        ),
+        ("n", *"whd"[:rank], channels),
+    )
+
+    def oracle(x):
+        return np.maximum(convolve(np.pad(x, [(m, m) for m in margin]), w, strides, dilations, groups), 0)
+
+    for n, width, height in [(0, 5, 5), (1, 0, 3), (1, 1, 1), (2, 5, 6), (1, 7, 8), (1, 8, 7), (1, 13, 18)]:
+        layer.check(oracle=oracle, n=n, w=width, h=height, d=4, tolerance=3e-5)

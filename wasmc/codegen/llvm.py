@@ -1,0 +1,58 @@
+"""Runs LLVM: checks a module, optimizes it, and emits a wasm32 object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import llvmlite.binding as llvm
+
+from wasmc.loop.target import Target
+
+_TRIPLE = "wasm32-unknown-unknown"
+
+
+def optimized(text: str, target: Target) -> str:
+    return str(_optimize(text, _machine(target)))
+
+
+def emit_object(text: str, target: Target) -> bytes:
+    machine = _machine(target)
+    module = _optimize(text, machine)
+    with _without_strength_reduction():
+        return bytes(machine.emit_object(module))
+
+
+def _machine(target: Target) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    # The default CPU turns on features that older engines refuse.
+    features = ",".join(f"+{feature}" for feature in target.features)
+    return llvm.Target.from_triple(_TRIPLE).create_target_machine(
+        cpu="mvp", features=features, reloc="static"
+    )
+
+
+def _optimize(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    module = llvm.parse_assembly(header + text, llvm.create_context())
+    module.verify()  # invalid IR that reaches the back end aborts the process
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+@contextmanager
+def _without_strength_reduction() -> Iterator[None]:
+    """That pass undoes the folding of constant offsets into loads, which costs a matmul a third of its speed.
+
+    The switch holds for the whole process, so it is put back for other users of llvmlite.
+    """
+    llvm.set_option("wasmc", "--disable-lsr=true")
+    try:
+        yield
+    finally:
+        llvm.set_option("wasmc", "--disable-lsr=false")

@@ -1,0 +1,54 @@
+"""The way down: graph IR, passes, loops, LLVM IR, WebAssembly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from wasmc.codegen import llvm
+from wasmc.codegen.artifact import Artifact
+from wasmc.codegen.linker import link
+from wasmc.codegen.module import ModuleText
+from wasmc.graph.graph import Graph
+from wasmc.graph.printer import format_graph
+from wasmc.loop.printer import format_functions
+from wasmc.loop.target import RELAXED, TARGETS
+from wasmc.passes.pipeline import optimize
+from wasmc.program.program import lower_graph
+from wasmc.program.runtime import TICK
+
+VARIANTS = ("relaxed", "simd", "scalar")
+STAGES = ("graph", "fused", "loops", "llvm")
+
+
+def compile_graph(
+    graph: Graph,
+    *,
+    variants: Sequence[str] = VARIANTS,
+    profile: bool = False,
+    progress: Callable[[str], None] | None = None,
+) -> Artifact:
+    """With `profile`, the modules tell the host when each kernel ends."""
+    report = progress or (lambda stage: None)
+    report("optimizing the graph")
+    graph = optimize(graph)
+    report("writing kernels")
+    program = lower_graph(graph, [target for name, target in TARGETS.items() if name in variants], profile)
+    modules = {}
+    for target, exports in program.exports.items():
+        report(f"generating the {target.name} module")
+        code = llvm.emit_object(str(ModuleText(exports, target)), target)
+        modules[target.name] = link(code, program.layout, [TICK.name] * profile)
+    return Artifact(program.interface, modules, program.weights)
+
+
+def format_stage(graph: Graph, stage: str) -> str:
+    """One of `STAGES` as text. The last two show the relaxed variant."""
+    if stage == "graph":
+        return format_graph(graph)
+    graph = optimize(graph)
+    if stage == "fused":
+        return format_graph(graph)
+    exports = lower_graph(graph, [RELAXED]).exports[RELAXED]
+    if stage == "loops":
+        return format_functions(*exports)
+    return llvm.optimized(str(ModuleText(exports, RELAXED)), RELAXED)

@@ -1,0 +1,106 @@
+"""Primitives that only passes create, on the way down to kernels."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import field
+
+import numpy as np
+
+from wasmc.base.dims import Dim, Shape, resolve
+from wasmc.base.dtypes import Array
+from wasmc.graph.core import Op, Sizes, Tensor, TensorType, concrete, primitive
+from wasmc.graph.evaluator import run
+from wasmc.graph.graph import Graph
+
+
+@primitive
+class Gemm(Op):
+    """`[*batch, *rows, *depth]` times `[*batch, panels, *depth, width]` gives `[*batch, *rows, columns]`.
+
+    The second operand is a matrix cut into panels of `width` columns, so that a kernel reads it in order.
+    A convolution is this product on a `Windows` view.
+    """
+
+    batch_rank: int
+    columns: Dim
+
+    def split(self, a: Tensor | Array, panels: Tensor | Array) -> tuple[Shape, Shape, Shape]:
+        """The shapes `batch`, `rows` and `depth`."""
+        rows_end = len(a.shape) - (len(panels.shape) - self.batch_rank - 2)
+        return a.shape[: self.batch_rank], a.shape[self.batch_rank : rows_end], a.shape[rows_end:]
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        batch, rows, depth = self.split(*inputs)
+        assert inputs[1].shape[: len(batch)] == batch and inputs[1].shape[len(batch) + 1 : -1] == depth
+        return TensorType(inputs[0].dtype, (*batch, *rows, self.columns))
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        a, panels = inputs
+        batch, rows, depth = (concrete(shape, sizes) for shape in self.split(a, panels))
+        padded = panels.shape[len(batch)] * panels.shape[-1]
+        b = np.moveaxis(panels, len(batch), -2).reshape(*batch, math.prod(depth), padded)
+        result = a.reshape(*batch, math.prod(rows), math.prod(depth)) @ b
+        return np.asarray(result.reshape(*batch, *rows, padded)[..., : resolve(self.columns, sizes)])
+
+
+@primitive
+class Canvas(Op):
+    """A tensor for `Paste` to fill. Only its margins are set, to the scalar operand.
+
+    `purpose` keeps canvases of one shape apart.
+    """
+
+    shape: Shape
+    before: Shape
+    after: Shape
+    purpose: bytes = field(repr=False)
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        return TensorType(inputs[0].dtype, self.shape)
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        return np.full(concrete(self.shape, sizes), inputs[0])
+
+
+@primitive
+class Paste(Op):
+    """The first operand with the second written over it at `starts`. It lets a producer write in place."""
+
+    starts: Shape
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        return inputs[0].type
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        canvas, part = inputs
+        result = canvas.copy()
+        starts = concrete(self.starts, sizes)
+        result[tuple(slice(start, start + n) for start, n in zip(starts, part.shape, strict=True))] = part
+        return result
+
+
+@primitive
+class Fused(Op):
+    """Operations that become one kernel, with one result."""
+
+    body: Graph
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        return self.body.outputs[0].type
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        return run(self.body, inputs, sizes)[0]
+
+
+@primitive
+class Once(Op):
+    """A constant that is larger than the weights it is made from. The module computes it when it loads."""
+
+    body: Graph
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        return self.body.outputs[0].type
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        return run(self.body, (), sizes)[0]

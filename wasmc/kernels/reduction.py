@@ -1,0 +1,135 @@
+"""Templates for reductions, pooling, softmax and normalization."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from wasmc.base import dims
+from wasmc.base.dims import Dim, Shape
+from wasmc.base.dtypes import DType
+from wasmc.base.functions import Fn, identity
+from wasmc.kernels.access import Sink, Source, any_index, cost, vector_widths
+from wasmc.loop.builder import Builder
+from wasmc.loop.expr import Apply, Expr, Pointer, across, apply, const, muladd, select
+from wasmc.loop.indices import Index
+
+_PASS_COST = 10  # instructions for each element of a row, in softmax and normalization
+
+
+@dataclass(frozen=True)
+class ReduceSchedule:
+    unroll: int = 4  # independent vector accumulators, which hide the latency of an addition
+    window: int = 9  # a reduced axis up to this long is unrolled if it is the innermost one
+
+
+def combine(fn: Fn, total: Expr, term: Expr) -> Expr:
+    if fn is Fn.ADD and isinstance(term, Apply) and term.fn is Fn.MUL and term.dtype is DType.F32:
+        return muladd(term.operands[0], term.operands[1], total)
+    return apply(fn, total, term)
+
+
+def fold(b: Builder, fn: Fn, dtype: DType, length: Dim, term: Callable[[Dim], Expr], *widths: int) -> Expr:
+    """Reduces `term(i)` over a row, with the lanes of a vector as partial results."""
+    start = const(identity(fn, dtype), dtype)
+    total = b.var(start)
+    for lanes, first, count in b.vector_spans(length, *widths):
+        partial = total if lanes == 1 else b.var(const(identity(fn, dtype), dtype, lanes))
+        with b.loop(count) as step, b.lanewise(lanes) as lane:
+            b.set(partial, combine(fn, partial, term(first + step * lanes + lane)))
+        if lanes > 1:
+            b.set(total, apply(fn, total, across(fn, partial)))
+    return total
+
+
+def reduce(
+    b: Builder,
+    fn: Fn,
+    shape: Shape,
+    axes: tuple[int, ...],
+    source: Source,
+    sink: Sink,
+    schedule: ReduceSchedule,
+) -> None:
+    """Vectors run along the last axis, whether it is reduced or kept."""
+    sample = source(any_index(shape))
+    widths = vector_widths(b.target, sample, schedule.unroll)
+    start = const(identity(fn, sample.dtype), sample.dtype)
+    last = max((axis for axis, size in enumerate(shape) if size != 1), default=axes[-1])
+    kept = [axis for axis in range(len(shape)) if axis not in axes and axis != last]
+    folded = [axis for axis in axes if axis != last]
+    work = dims.product(shape[axis] for axis in {*axes, last}) * cost(sample)
+
+    def index(outer: Index, inner: Index, position: Dim) -> Index:
+        place = {
+            **dict(zip(kept, outer, strict=True)),
+            **dict(zip(folded, inner, strict=False)),
+            last: position,
+        }
+        return tuple(place.get(axis, 0) for axis in range(len(shape)))
+
+    def window() -> Iterator[Index]:
+        with b.loops(tuple(shape[axis] for axis in folded[:-1])) as outer:
+            for i in b.unrolled(shape[folded[-1]], schedule.window if widths[0] > widths[1] else 1):
+                yield (*outer, i)
+
+    with b.parallel(tuple(shape[axis] for axis in kept), work) as outer:
+        if last in axes:
+            total = b.var(start)
+            with b.loops(tuple(shape[axis] for axis in folded)) as inner:
+                row = fold(b, fn, start.dtype, shape[last], lambda i: source(index(outer, inner, i)), *widths)
+                b.set(total, apply(fn, total, row))
+            sink(index(outer, (), 0), total)
+        else:
+            for column in b.vectorized(shape[last], *widths):
+                total = b.var(start)
+                for inner in window():
+                    b.set(total, combine(fn, total, source(index(outer, inner, column))))
+                sink(index(outer, (), column), total)
+
+
+def softmax(b: Builder, shape: Shape, dtype: DType, source: Source, sink: Sink) -> None:
+    length, lanes = shape[-1], b.target.lanes(dtype)
+    row = b.thread_scratch(dtype, length)
+    with b.parallel(shape[:-1], length * _PASS_COST) as outer:
+        for i in b.vectorized(length, lanes):
+            b.store(row + i, source((*outer, i)))
+        scale = exponentiate(b, row, length)
+        for i in b.vectorized(length, lanes):
+            sink((*outer, i), row[i] * scale)
+
+
+def exponentiate(b: Builder, row: Pointer, length: Dim) -> Expr:
+    """Replaces a row by `exp(row - max(row))`, and gives 1 over its sum."""
+    dtype, lanes = row.dtype, b.target.lanes(row.dtype)
+    # This maximum skips NaN, which is cheaper than keeping it. The sum brings it back.
+    peaks = b.var(const(dtype.lowest, dtype, lanes))
+    for i in b.vectorized(length, lanes):
+        b.set(peaks, select(peaks < row[i], row[i], peaks))
+    peak = b.var(across(Fn.MAX, peaks))
+
+    def power(i: Dim) -> Expr:
+        value = b.var(apply(Fn.EXP, row[i] - peak))
+        b.store(row + i, value)
+        return value
+
+    return b.var(1 / fold(b, Fn.ADD, dtype, length, power, lanes))
+
+
+def normalize(b: Builder, shape: Shape, dtype: DType, epsilon: float, source: Source, sink: Sink) -> None:
+    """The variance comes from centred values, in a pass of its own, so a large mean costs no accuracy."""
+    length, lanes = shape[-1], b.target.lanes(dtype)
+    widths = (lanes * 2, lanes) if lanes > 1 else ()
+    row = b.thread_scratch(dtype, length)
+    with b.parallel(shape[:-1], length * _PASS_COST) as outer:
+
+        def kept(i: Dim) -> Expr:
+            value = b.var(source((*outer, i)))
+            b.store(row + i, value)
+            return value
+
+        mean = b.var(fold(b, Fn.ADD, dtype, length, kept, *widths) / length)
+        squares = fold(b, Fn.ADD, dtype, length, lambda i: (row[i] - mean) * (row[i] - mean), *widths)
+        scale = b.var(1 / apply(Fn.SQRT, squares / length + epsilon))
+        for i in b.vectorized(length, lanes):
+            sink((*outer, i), (row[i] - mean) * scale)

@@ -1,0 +1,1 @@
+"""Graph to graph: folding, rewriting, layout and fusion."""

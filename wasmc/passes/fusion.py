@@ -1,0 +1,167 @@
+"""Groups nodes into kernels.
+
+A kernel stores one tensor. It holds any number of element-wise nodes and views, and at most one anchor: a
+node with a template of its own. What comes after the anchor is its epilogue, and what comes before its
+prologue. The graph is walked from the outputs up, and each node joins its readers unless it must be stored.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from wasmc.base import dims
+from wasmc.graph.core import Node, Tensor
+from wasmc.graph.graph import Graph, GraphBuilder
+from wasmc.graph.ops import parameter
+from wasmc.graph.primitives.elementwise import Bitcast, Cast, Elementwise
+from wasmc.graph.primitives.lowered import Canvas, Fused, Gemm, Paste
+from wasmc.graph.primitives.movement import Expand, Reshape, Slice, Take, Transpose, Windows
+from wasmc.graph.primitives.reduction import Normalize, Reduce, Softmax
+from wasmc.graph.primitives.sources import Constant, Iota, SizeValues
+from wasmc.passes.rewriting import rebuilt
+
+_VIEWS = (Reshape, Transpose, Slice, Expand, Windows)
+_POINTWISE = (Elementwise, Cast, Bitcast, Take, SizeValues)
+_ANCHORS = (Gemm, Reduce, Softmax, Normalize)
+_MAX_NODES = 64
+_MAX_VIEWS = 8
+
+
+@dataclass(eq=False)
+class _Group:
+    root: Node
+    nodes: list[Node] = field(default_factory=list)
+    anchor: Node | None = None
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """How a kernel reads a tensor."""
+
+    group: _Group
+    route: tuple[Node, ...] = ()  # the nodes that change the index, from the root down
+    repeated: bool = False  # an element is read many times, so computing it each time would be waste
+    strided: bool = False  # the template wants rows in memory, not an expression
+
+
+def fuse(graph: Graph) -> Graph:
+    groups = _group(graph)
+    builder = GraphBuilder(graph.inputs, graph.symbols)
+    new = {x: x for x in graph.inputs}
+    for old in graph.nodes:
+        if old in groups:
+            node = _kernel(groups[old], new)
+        elif _is_fusible(old):
+            continue
+        else:
+            node = rebuilt(old, [new[x] for x in old.inputs], fuse)
+        builder.add(node)
+        new.update(zip(old.outputs, node.outputs, strict=True))
+    return builder.finish([new[x] for x in graph.outputs], graph.output_names)
+
+
+def _is_fusible(node: Node) -> bool:
+    return isinstance(node.op, (*_VIEWS, *_POINTWISE, *_ANCHORS, Iota, Canvas, Paste))
+
+
+def _group(graph: Graph) -> dict[Node, _Group]:
+    readers: defaultdict[Tensor, dict[_Reader, None]] = defaultdict(dict)
+    stored = set(graph.outputs)
+    groups = {}
+    for node in reversed(graph.nodes):
+        if not _is_fusible(node) and not isinstance(node.op, Constant):
+            stored.update(node.inputs)
+            continue
+        (x,) = node.outputs
+        wanted = list(readers.pop(x, ()))
+        joined = _joined(node, wanted, x in stored)
+        if _is_fusible(node) and (x in stored or len(joined) < len(wanted)):
+            groups[node] = _Group(node)
+            joined = [_Reader(groups[node])]
+        for group in dict.fromkeys(reader.group for reader in joined):
+            group.nodes.append(node)
+            group.anchor = node if isinstance(node.op, _ANCHORS) else group.anchor
+        for reader in joined:
+            for operand, how in _operand_readers(node, reader):
+                if how is None:
+                    stored.add(operand)
+                else:
+                    readers[operand][how] = None
+    return groups
+
+
+def _joined(node: Node, readers: list[_Reader], stored: bool) -> list[_Reader]:
+    """`readers` if the node can be part of their kernels, and none if it must be stored."""
+    op = node.op
+    if isinstance(op, Constant):
+        fits = op.value.size == 1 and not any(reader.strided for reader in readers)
+    elif stored or isinstance(op, Canvas | Paste):
+        fits = False
+    elif isinstance(op, (*_VIEWS, Iota)):
+        fits = all(len(r.route) < _MAX_VIEWS and (not r.strided or _keeps_rows(node)) for r in readers)
+    elif len(readers) != 1 or readers[0].repeated or readers[0].strided:
+        fits = False
+    elif isinstance(op, _ANCHORS):
+        invertible = all(isinstance(view.op, Reshape | Transpose | Paste) for view in readers[0].route)
+        fits = invertible and readers[0].group.anchor is None
+    else:
+        fits = len(readers[0].group.nodes) < _MAX_NODES
+    return readers if fits else []
+
+
+def _operand_readers(node: Node, reader: _Reader) -> Iterator[tuple[Tensor, _Reader | None]]:
+    """How the kernel reads each operand of `node`. None asks for a plain stored tensor."""
+    op, result = node.op, node.outputs[0]
+    moved = replace(reader, route=(*reader.route, node))
+    for position, x in enumerate(node.inputs):
+        grows = dims.estimate(result.size) > dims.estimate(x.size)
+        if isinstance(op, Gemm):
+            yield x, replace(moved, strided=True) if position == 0 else None
+        elif isinstance(op, Paste):
+            yield x, moved if position == 1 else None
+        elif isinstance(op, Elementwise | Cast | Bitcast) and x.shape == result.shape:
+            yield x, reader
+        else:
+            yield x, replace(moved, repeated=reader.repeated or grows)
+
+
+def _keeps_rows(node: Node) -> bool:
+    """Whether a view of an evenly spaced tensor with a dense last axis is such a tensor too."""
+    op = node.op
+    if isinstance(op, Iota):
+        return False
+    source, result = node.inputs[0], node.outputs[0]
+    if isinstance(op, Transpose):
+        return op.order[-1] == result.rank - 1
+    if isinstance(op, Slice):
+        return op.steps[-1] == 1
+    if isinstance(op, Reshape):
+        return source.shape[-1:] not in ((), (1,)) and _only_splits(source, result)
+    return source.shape[-1] == result.shape[-1]
+
+
+def _only_splits(source: Tensor, result: Tensor) -> bool:
+    ends = {dims.product(result.shape[:end]) for end in range(result.rank + 1)}
+    return (
+        all(dims.product(source.shape[:end]) in ends for end in range(source.rank + 1)) and source.size != 0
+    )
+
+
+def _kernel(group: _Group, new: dict[Tensor, Tensor]) -> Node:
+    """The body's inputs are named by position, so that equal kernels on different tensors are equal."""
+    inner: dict[Tensor, Tensor] = {}
+    outside: dict[Tensor, Tensor] = {}
+    for node in reversed(group.nodes):
+        operands = []
+        for position, x in enumerate(node.inputs):
+            must_be_stored = (type(node.op), position) in ((Gemm, 1), (Paste, 0))
+            if must_be_stored or x not in inner:
+                operands.append(outside.setdefault(x, parameter(f"x{len(outside)}", x.dtype, x.shape)))
+            else:
+                operands.append(inner[x])
+        inner[node.outputs[0]] = Node(node.op, operands).outputs[0]
+    nodes = list(dict.fromkeys(x.node for x in inner.values()))
+    body = Graph(list(outside.values()), nodes, [inner[group.root.outputs[0]]], ["y"])
+    return Node(Fused(body), [new[x] for x in outside], (group.anchor or group.root).label)

@@ -1,0 +1,89 @@
+"""Chooses the layout of the whole graph, by moving each transpose toward the outputs.
+
+Convolutions arrive between a transpose to channels-last and one back. Once the second has moved past
+everything in between, it meets the first of the next convolution, and the two cancel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from wasmc.graph import ops
+from wasmc.graph.core import Op, Tensor
+from wasmc.graph.primitives.elementwise import Bitcast, Cast, Elementwise
+from wasmc.graph.primitives.movement import Concat, Expand, Pad, Reshape, Slice, Take, Transpose
+from wasmc.graph.primitives.reduction import Reduce, Softmax
+from wasmc.passes.rewriting import Uses
+from wasmc.passes.simplify import permuted
+
+_T = TypeVar("_T")
+
+
+def sink_transpose(x: Tensor, uses: Uses) -> Tensor | None:
+    if isinstance(x.op, Elementwise):
+        candidates = [operand for operand in x.inputs if operand.shape == x.shape]
+    else:
+        candidates = list(x.inputs if isinstance(x.op, Concat) else x.inputs[:1])
+    order = next((operand.op.order for operand in candidates if isinstance(operand.op, Transpose)), None)
+    if order is None:
+        return None
+    if isinstance(x.op, Reshape):
+        return _sink_past_unit_axes(x, order)
+    inverse = _inverse(order)
+    op = _in_source_order(x, order, inverse)
+    if op is None:
+        return None
+    moved = x.inputs[:1] if isinstance(op, Take) else x.inputs
+    operands = [permuted(operand, inverse) if operand.rank else operand for operand in moved]
+    return ops.transpose(ops.apply(op, *operands, *x.inputs[len(moved) :]), order)
+
+
+def transpose_as_reshape(x: Tensor, uses: Uses) -> Tensor | None:
+    """A transpose that moves only axes of size 1 moves no element."""
+    if isinstance(x.op, Transpose):
+        long = [axis for axis in x.op.order if x.inputs[0].shape[axis] != 1]
+        if long == sorted(long):
+            return ops.reshape(x.inputs[0], x.shape)
+    return None
+
+
+def _inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(order.index(axis) for axis in range(len(order)))
+
+
+def _in_source_order(x: Tensor, order: tuple[int, ...], inverse: tuple[int, ...]) -> Op | None:
+    def back(values: Sequence[_T]) -> tuple[_T, ...]:
+        return tuple(values[axis] for axis in inverse)
+
+    match op := x.op:
+        case Elementwise() | Cast() | Bitcast():
+            return op
+        case Reduce():
+            return Reduce(op.fn, tuple(sorted(order[axis] for axis in op.axes)))
+        case Softmax() if op.axis != x.rank - 1 or order[-1] == op.axis:
+            return Softmax(order[op.axis])
+        case Concat():
+            return Concat(order[op.axis])
+        case Take() if x.inputs[1].rank == 1:
+            return Take(order[op.axis])
+        case Slice():
+            return Slice(back(op.starts), back(op.steps), back(op.shape))
+        case Pad():
+            return Pad(back(op.before), back(op.after))
+        case Expand():
+            return Expand(back(op.shape))
+    return None
+
+
+def _sink_past_unit_axes(x: Tensor, order: tuple[int, ...]) -> Tensor | None:
+    """Moves a transpose past a reshape that only adds or removes axes of size 1."""
+    (before,) = x.inputs
+    old = [axis for axis, size in enumerate(before.shape) if size != 1]
+    new = [axis for axis, size in enumerate(x.shape) if size != 1]
+    if [before.shape[axis] for axis in old] != [x.shape[axis] for axis in new]:
+        return None
+    stored = iter(axis for _, axis in sorted(zip((order[axis] for axis in old), new, strict=True)))
+    source_axes = [next(stored) if axis in new else axis for axis in range(x.rank)]
+    source = ops.reshape(before.inputs[0], [x.shape[axis] for axis in source_axes])
+    return ops.transpose(source, _inverse(source_axes))

@@ -1,0 +1,59 @@
+"""Rebuilds a graph under rules. Doing so also folds constants, merges equal nodes and drops dead ones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from wasmc.graph.core import Node, Tensor
+from wasmc.graph.folding import fold
+from wasmc.graph.graph import Graph, GraphBuilder
+from wasmc.graph.primitives.control import Control
+
+Uses: TypeAlias = Mapping[Tensor, int]
+Rule: TypeAlias = Callable[[Tensor, Uses], Tensor | None]
+"""Gives a tensor with the same type and values, or None. `Uses` tells how many nodes read an operand."""
+
+_MAX_ROUNDS = 8
+
+
+def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    """Offers each node, from first to last, to the first rule that wants it."""
+    builder = GraphBuilder(graph.inputs, graph.symbols)
+    new = {x: x for x in graph.inputs}
+    uses = Counter({x: graph.uses[x] for x in graph.inputs})
+    for old in graph.nodes:
+        node = rebuilt(old, [new[x] for x in old.inputs], lambda body: rewrite(body, rules))
+        results = node.outputs if node is old else fold(node)
+        if len(results) == 1:
+            results = (_improved(results[0], rules, uses),)
+        builder.add(*results or (node,), label=old.label)
+        for before, after in zip(old.outputs, results, strict=True):
+            new[before] = after
+            uses[after] += graph.uses[before]
+    return builder.finish([new[x] for x in graph.outputs], graph.output_names)
+
+
+def rewrite_fully(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    """Repeats `rewrite`, so that rules also see what other rules have built."""
+    for _ in range(_MAX_ROUNDS):
+        graph, before = rewrite(graph, rules), graph
+        if graph == before:
+            break
+    return graph
+
+
+def rebuilt(node: Node, inputs: Sequence[Tensor], change_body: Callable[[Graph], Graph]) -> Node:
+    op = node.op
+    if isinstance(op, Control):
+        op = op.with_bodies([change_body(body) for body in op.bodies])
+    return node if (op, tuple(inputs)) == (node.op, node.inputs) else Node(op, inputs, node.label)
+
+
+def _improved(x: Tensor, rules: Sequence[Rule], uses: Uses) -> Tensor:
+    for rule in rules:
+        if (better := rule(x, uses)) is not None:
+            assert better.type == x.type, f"{rule.__name__} turned {x.type} into {better.type}"
+            return better
+    return x

@@ -1,0 +1,85 @@
+"""Emits the nodes that can fail a run. Their messages name the inputs that are to blame."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from wasmc.base import dims
+from wasmc.base.dims import Dim, Symbol
+from wasmc.base.dtypes import DType
+from wasmc.base.limits import MAX_DIM
+from wasmc.graph.core import Node
+from wasmc.graph.primitives.checks import Check, Culprit, Validate
+from wasmc.graph.primitives.sources import BindSize
+from wasmc.kernels.sequential import first_false
+from wasmc.loop.builder import Builder
+from wasmc.loop.expr import Expr, Pointer, as_dim, size
+from wasmc.loop.stmt import Bind, Function, Return
+from wasmc.loop.target import Target
+from wasmc.program.scope import Buffer, Scope, emit
+
+_NAMED_INPUTS = 3
+
+
+def _culprits(scope: Scope, node: Node, causes: Iterable[Hashable]) -> tuple[str, str]:
+    """Text for before and after a message. A node without a label has a message that says it all."""
+    names = sorted(frozenset[str]().union(*(scope.origins.get(cause, ()) for cause in causes)))
+    listed = (
+        f"input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}: "
+        if 0 < len(names) <= _NAMED_INPUTS
+        else ""
+    )
+    return (listed, f" (at node {node.label!r})") if node.label else ("", "")
+
+
+def load_from(scope: Scope, buffer: Buffer, dtype: DType, position: Dim = 0) -> Expr:
+    return Pointer(scope.driver.cursor(buffer.pointer).base, dtype)[position]
+
+
+@emit.register
+def _check(op: Check, node: Node, scope: Scope) -> list[Buffer]:
+    left, right = op.requirement.left, op.requirement.right
+    # Equality needs every bit, and an order must survive products that overflow.
+    broken = (
+        size(left - right, DType.I64).ne(0) if op.requirement.exact else size(right - left, DType.F64) < 0
+    )
+    before, after = _culprits(scope, node, op.symbols)
+    with scope.driver.when(broken):
+        scope.driver.fail([before, *op.requirement.message, after])
+    return []
+
+
+@emit.register
+def _bind_size(op: BindSize, node: Node, scope: Scope) -> list[Buffer]:
+    driver = scope.driver
+    value = driver.var(load_from(scope, scope.buffers[node.inputs[0]], DType.I64))
+    before, after = _culprits(scope, node, node.inputs)
+    with driver.when((value < 0) | (value > MAX_DIM)):
+        driver.fail([before, "the size ", value, f" is outside 0 to {MAX_DIM}", after])
+    driver.emit(Bind(op.symbol, value.to(DType.I32)))
+    return []
+
+
+@emit.register
+def _validate(op: Validate, node: Node, scope: Scope) -> list[Buffer]:
+    driver, (x, valid) = scope.driver, node.inputs
+    position = driver.call(_search(driver.target), scope.buffers[valid].pointer, x.size)
+    before, after = _culprits(scope, node, node.inputs)
+    with driver.when(position < x.size):
+        flat = as_dim(position)
+        shown: dict[Culprit, Expr] = {
+            Culprit.VALUE: load_from(scope, scope.buffers[x], x.dtype, flat),
+            Culprit.ROW: size(flat // dims.product(x.shape[1:])),
+            Culprit.COLUMN: size(flat % dims.product(x.shape[-1:])),
+        }
+        driver.fail(
+            [before, *(shown[part] if isinstance(part, Culprit) else part for part in op.message), after]
+        )
+    return [scope.share(x)]
+
+
+def _search(target: Target) -> Function:
+    b = Builder(target)
+    flags, count = Pointer("flags", DType.BOOL), Symbol("count")
+    b.emit(Return(first_false(b, flags, count)))
+    return b.finish("first_false", (flags, count), DType.I32)

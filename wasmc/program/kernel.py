@@ -1,0 +1,70 @@
+"""A kernel, what it asks its caller for, and the registry of lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import singledispatch
+
+from wasmc.base.dtypes import Array, DType
+from wasmc.base.errors import UnsupportedError
+from wasmc.graph.core import Node, Op
+from wasmc.graph.primitives.sources import Constant
+from wasmc.loop.builder import Builder
+from wasmc.loop.expr import Pointer
+from wasmc.loop.stmt import Function
+from wasmc.loop.target import Target
+
+
+@dataclass(frozen=True)
+class Operand:
+    position: int
+
+
+@dataclass(frozen=True)
+class Result:
+    position: int
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: Function
+    arguments: tuple[Hashable, ...]
+    """What to pass for each pointer: an `Operand`, a `Result`, a `Constant` or `Scratch`."""
+    updates: int | None
+    """The operand as which the first result starts out."""
+
+
+class KernelBuilder(Builder):
+    """A lowering may read the node's operation and types, and nothing else: equal ones share a kernel."""
+
+    def __init__(self, target: Target, node: Node) -> None:
+        super().__init__(target)
+        self.name = type(node.op).__name__.lower()
+        self.operand_types = [x.type for x in node.inputs]
+        self.result_types = [x.type for x in node.outputs]
+        self._updates: int | None = None
+
+    def operand(self, position: int) -> Pointer:
+        return self.argument(self.operand_types[position].dtype, Operand(position))
+
+    def result(self, position: int = 0) -> Pointer:
+        return self.argument(self.result_types[position].dtype, Result(position))
+
+    def result_from(self, operand: int) -> Pointer:
+        """The result, filled with an operand. That is free if nothing else reads the operand later."""
+        self._updates = operand
+        return self.result()
+
+    def table(self, values: Array) -> Pointer:
+        """Data that travels with the weights. It must be the same for every target."""
+        return self.argument(DType.of(values.dtype), Constant(values))
+
+    def kernel(self) -> Kernel:
+        return Kernel(self.finish(self.name), tuple(self.arguments), self._updates)
+
+
+@singledispatch
+def lower(op: Op, k: KernelBuilder) -> None:
+    """Writes the kernel of `op`. Add one with `@lower.register`, in a module that `lowerings` imports."""
+    raise UnsupportedError(f"{type(op).__name__} has no kernel")

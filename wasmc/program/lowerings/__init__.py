@@ -1,0 +1,5 @@
+"""The kernel of each primitive. Importing this package registers them."""
+
+from wasmc.program.lowerings import forest, fused, sequential
+
+__all__ = ["forest", "fused", "sequential"]

@@ -1,0 +1,135 @@
+"""Lowers an optimized graph to the three functions that a module exports."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from wasmc.base.dims import Shape, Symbol
+from wasmc.base.dtypes import DType
+from wasmc.graph.core import Node, Tensor
+from wasmc.graph.graph import Graph
+from wasmc.graph.primitives.checks import Check
+from wasmc.graph.primitives.lowered import Once
+from wasmc.loop.expr import const, size
+from wasmc.loop.stmt import THREADS, Assign, Bind, Function, Return
+from wasmc.loop.target import Target
+from wasmc.program import branches, runtime
+from wasmc.program.arena import Arena
+from wasmc.program.driver import DERIVED, TOP, Context, Driver, control
+from wasmc.program.interface import DETAILS, Interface, Port
+from wasmc.program.memory import MemoryMap
+from wasmc.program.scope import Buffer, Scope, byte_size, emit
+from wasmc.program.statics import Statics
+
+assert branches  # importing it registers how control flow and checks are emitted
+
+
+@dataclass(frozen=True)
+class Program:
+    interface: Interface
+    layout: MemoryMap
+    weights: bytes
+    exports: dict[Target, tuple[Function, ...]]
+
+
+def lower_graph(graph: Graph, targets: Sequence[Target], profile: bool = False) -> Program:
+    sizes = tuple(dict.fromkeys(dim for x in graph.inputs for dim in x.shape if isinstance(dim, Symbol)))
+    statics = Statics(DETAILS + len(sizes) + len(graph.inputs) + sum(1 + x.rank for x in graph.outputs))
+    contexts = [Context(target, statics, profile) for target in targets]
+    drafts = {c.target: (_prepare(c, graph, sizes), _run(c, graph, sizes), _init(c)) for c in contexts}
+    layout = statics.layout
+    interface = Interface(
+        inputs=_ports(graph.input_names, graph.inputs),
+        outputs=_ports(graph.output_names, graph.outputs),
+        sizes=tuple(symbol.name for symbol in sizes),
+        errors=tuple(statics.errors),
+        weights_address=layout.weights,
+        weights_bytes=layout.weights_bytes,
+        steps=tuple(contexts[0].steps),
+    )
+    exports = {target: tuple(_placed(f, layout) for f in functions) for target, functions in drafts.items()}
+    return Program(interface, layout, statics.weights(), exports)
+
+
+def _ports(names: Sequence[str], tensors: Sequence[Tensor]) -> tuple[Port, ...]:
+    def described(shape: Shape) -> tuple[int | str, ...]:
+        return tuple(dim if isinstance(dim, int) else str(dim) for dim in shape)
+
+    return tuple(Port(name, x.dtype, described(x.shape)) for name, x in zip(names, tensors, strict=True))
+
+
+def _placed(function: Function, layout: MemoryMap) -> Function:
+    """Starts a function with the addresses that are known only once every weight has its place."""
+    start = (Assign(DERIVED, const(layout.derived, DType.U32)), Assign(TOP, const(layout.arena, DType.F64)))
+    return replace(function, body=(*start, *(function.body or ())))
+
+
+def _finish(driver: Driver, name: str) -> Function:
+    driver.emit(Return(const(0, DType.I32)))
+    return driver.finish(name, (), DType.I32)
+
+
+def _enter(context: Context, graph: Graph, sizes: Sequence[Symbol]) -> tuple[Scope, list[Buffer]]:
+    """Reads the sizes, and lays out the inputs at the start of the arena."""
+    driver = Driver(context)
+    driver.emit(*(Bind(s, control(DETAILS + i).load().to(DType.I32)) for i, s in enumerate(sizes)))
+    arena = Arena(driver.arena_name(), sizes)
+    slots = [arena.take(byte_size(x)) for x in graph.inputs]
+    driver.lay_out(slots)
+    origins: dict[Hashable, frozenset[str]] = {}
+    for name, x in zip(graph.input_names, graph.inputs, strict=True):
+        for cause in (x, *x.shape):
+            origins[cause] = origins.get(cause, frozenset()) | {name}
+    return Scope(driver, graph, (*sizes, THREADS), origins), [Buffer(slot.address) for slot in slots]
+
+
+def _early_checks(graph: Graph, sizes: Sequence[Symbol]) -> list[Node]:
+    return [node for node in graph.nodes if isinstance(node.op, Check) and node.op.symbols <= set(sizes)]
+
+
+def _prepare(context: Context, graph: Graph, sizes: Sequence[Symbol]) -> Function:
+    scope, inputs = _enter(context, graph, sizes)
+    for node in _early_checks(graph, sizes):
+        emit(node.op, node, scope)
+    for position, buffer in enumerate(inputs, DETAILS + len(sizes)):
+        scope.driver.store(control(position), buffer.address.to(DType.F64))
+    return _finish(scope.driver, "prepare")
+
+
+def _run(context: Context, graph: Graph, sizes: Sequence[Symbol]) -> Function:
+    checked = set(_early_checks(graph, sizes))
+    rest = Graph(
+        graph.inputs, [node for node in graph.nodes if node not in checked], graph.outputs, graph.output_names
+    )
+    scope, inputs = _enter(context, rest, sizes)
+    driver = scope.driver
+    if context.profile:
+        driver.call(runtime.TICK, -1)
+    entries = []
+    for x, buffer in zip(graph.outputs, scope.run(inputs), strict=True):
+        entries += [buffer.address.to(DType.F64), *(size(dim).to(DType.F64) for dim in x.shape)]
+    for position, entry in enumerate(entries, DETAILS + len(sizes) + len(inputs)):
+        driver.store(control(position), entry)
+    return _finish(driver, "run")
+
+
+def _init(context: Context) -> Function:
+    """Computes each derived constant in the arena, and copies it to its place."""
+    driver = Driver(replace(context, profile=False))
+    done: set[Once] = set()
+
+    def compute(once: Once) -> None:
+        done.add(once)
+        for node in once.body.nodes:
+            if isinstance(node.op, Once) and node.op not in done:
+                compute(node.op)
+        top, scope = driver.var(TOP), Scope(driver, once.body, [THREADS], {})
+        (place,) = emit(once, Node(once, ()), scope)
+        scope.copy(place, scope.run([])[0], byte_size(once.body.outputs[0]))
+        driver.set(TOP, top)
+
+    for once in list(context.statics.derived):
+        if once not in done:
+            compute(once)
+    return _finish(driver, "init")

@@ -1,0 +1,186 @@
+"""Writes the calls that compute one graph, and keeps track of where its tensors are."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import singledispatch
+
+from wasmc.base.dims import Dim, Symbol, resolve
+from wasmc.base.dtypes import DType
+from wasmc.graph.core import Node, Op, Tensor
+from wasmc.graph.graph import Graph
+from wasmc.graph.primitives.lowered import Fused, Once
+from wasmc.graph.primitives.movement import Reshape
+from wasmc.graph.primitives.sources import Constant
+from wasmc.loop.builder import Scratch
+from wasmc.loop.expr import Expr, Pointer, as_dim, const
+from wasmc.loop.stmt import Block, Copy, Stmt
+from wasmc.program import runtime
+from wasmc.program.arena import Arena, Slot
+from wasmc.program.driver import DERIVED, Driver
+from wasmc.program.kernel import Operand, Result
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Where a tensor is. Only one in a `slot` of its scope may be overwritten after its last use."""
+
+    address: Expr  # a uint32
+    slot: Slot | None = None
+
+    @property
+    def pointer(self) -> Pointer:
+        return Pointer(None, DType.U8, as_dim(self.address))
+
+    @property
+    def borrowed(self) -> Buffer:
+        return Buffer(self.address)
+
+
+def byte_size(x: Tensor) -> Dim:
+    return x.size * x.dtype.itemsize
+
+
+class Scope:
+    """`known` are the sizes that have their values, and `origins` the model's inputs behind each input."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        graph: Graph,
+        known: Iterable[Symbol],
+        origins: Mapping[Hashable, frozenset[str]],
+    ) -> None:
+        self.driver = driver
+        self.graph = graph
+        self.arena = Arena(driver.arena_name(), known)
+        self.buffers: dict[Tensor, Buffer] = {}
+        self.origins = dict(origins)
+        self._uses = graph.uses.copy()
+
+    def inner(self, body: Graph, operands: Sequence[Tensor]) -> Scope:
+        """A scope for a body whose inputs come from `operands`."""
+        origins: dict[Hashable, frozenset[str]] = {
+            s: names for s, names in self.origins.items() if isinstance(s, Symbol)
+        }
+        origins.update(
+            (x, self.origins.get(y, frozenset())) for x, y in zip(body.inputs, operands, strict=False)
+        )
+        return Scope(self.driver, body, self.arena.known | body.symbols, origins)
+
+    def run(self, inputs: Sequence[Buffer]) -> list[Buffer]:
+        """Emits the whole graph, and gives its outputs. It moves `TOP` past the slots that it needs."""
+        self.buffers.update(zip(self.graph.inputs, inputs, strict=True))
+        nodes = iter(self.graph.nodes)
+        more = True
+        while more:
+            more = False
+            with self._region():
+                for node in nodes:
+                    self._emit(node)
+                    if more := bool(node.op.defines):
+                        break
+            self.arena.start_region(node.op.defines if more else ())
+        return [self.buffers[x] for x in self.graph.outputs]
+
+    def allocate(self, size: Dim) -> Buffer:
+        slot = self.arena.take(size)
+        return Buffer(slot.address, slot)
+
+    def share(self, x: Tensor) -> Buffer:
+        """The buffer of `x`, for another tensor to hold as well."""
+        buffer = self.buffers[x]
+        if buffer.slot:
+            buffer.slot.holders += 1
+        return buffer
+
+    def release(self, buffer: Buffer) -> None:
+        if buffer.slot:
+            self.arena.release(buffer.slot)
+
+    def copy(self, destination: Buffer, source: Buffer, size: Dim) -> None:
+        self.driver.emit(Copy(destination.pointer, source.pointer, size))
+
+    def writable(self, x: Tensor, reader: Node) -> Buffer:
+        """The contents of `x` in a buffer that `reader` may change: its own, if nobody needs it later."""
+        buffer = self.buffers[x]
+        if buffer.slot and buffer.slot.holders == 1 and self._uses[x] == 1 and reader.inputs.count(x) == 1:
+            return self.share(x)
+        copied = self.allocate(byte_size(x))
+        self.copy(copied, buffer, byte_size(x))
+        return copied
+
+    @contextmanager
+    def _region(self) -> Iterator[None]:
+        """The slots of a region are known at its end, and laid out at its start."""
+        body: list[Stmt] = []
+
+        def hold(block: Block) -> Block:
+            body.extend(block)
+            return ()
+
+        with self.driver.nested(hold):
+            yield
+        self.driver.lay_out(self.arena.region)
+        self.driver.emit(*body)
+
+    def _emit(self, node: Node) -> None:
+        origins = frozenset[str]().union(*(self.origins.get(x, ()) for x in node.inputs))
+        self.origins.update(dict.fromkeys((*node.outputs, *node.op.defines), origins))
+        self.buffers.update(zip(node.outputs, emit(node.op, node, self), strict=True))
+        self._uses.subtract(set(node.inputs))
+        for x in dict.fromkeys((*node.inputs, *node.outputs)):
+            if not self._uses[x]:
+                self.release(self.buffers.pop(x))
+
+
+@singledispatch
+def emit(op: Op, node: Node, scope: Scope) -> list[Buffer]:
+    """Emits one node, and gives the buffers of its results. By default that is a call of its kernel."""
+    driver, context = scope.driver, scope.driver.context
+    kernel = context.kernel(node)
+    results = [] if kernel.updates is None else [scope.writable(node.inputs[kernel.updates], node)]
+    results += [scope.allocate(byte_size(x)) for x in node.outputs[len(results) :]]
+    scratch = {
+        source: scope.allocate(source.size) for source in kernel.arguments if isinstance(source, Scratch)
+    }
+
+    def buffer(source: Hashable) -> Buffer:
+        if isinstance(source, Operand):
+            return scope.buffers[node.inputs[source.position]]
+        if isinstance(source, Result):
+            return results[source.position]
+        if isinstance(source, Scratch):
+            return scratch[source]
+        assert isinstance(source, Op)
+        return emit(source, node, scope)[0]
+
+    if kernel.function.body:
+        sizes = [parameter for parameter in kernel.function.parameters if isinstance(parameter, Symbol)]
+        driver.call(kernel.function, *(buffer(source).pointer for source in kernel.arguments), *sizes)
+        if context.profile:
+            driver.call(runtime.TICK, context.step(node))
+    for temporary in scratch.values():
+        scope.release(temporary)
+    return results
+
+
+@emit.register
+def _fused(op: Fused, node: Node, scope: Scope) -> list[Buffer]:
+    if all(isinstance(inner.op, Reshape) for inner in op.body.nodes):
+        return [scope.share(node.inputs[0])]
+    return emit.dispatch(Op)(op, node, scope)
+
+
+@emit.register
+def _constant(op: Constant, node: Node, scope: Scope) -> list[Buffer]:
+    return [Buffer(const(scope.driver.context.statics.address(op), DType.U32))]
+
+
+@emit.register
+def _once(op: Once, node: Node, scope: Scope) -> list[Buffer]:
+    return [
+        Buffer(DERIVED + scope.driver.context.statics.offset(op, resolve(byte_size(node.outputs[0]), {})))
+    ]
