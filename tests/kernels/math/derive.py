@@ -1,5 +1,6 @@
 """Derives wasmc/kernels/math/coefficients.py. To write it: python -m tests.kernels.math.derive"""
 
+from functools import reduce
 from itertools import groupby
 from pathlib import Path
 
@@ -15,7 +16,7 @@ QUARTER_PI = mp.mpf("0.7855") ** 2
 
 
 def horner(coefficients, x):
-    return mp.polyval(coefficients[::-1], x)
+    return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
 def minimax(function, weight, low, high, terms, poles=0):
