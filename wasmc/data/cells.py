@@ -142,7 +142,20 @@ class CellReader:
             return _objects([None if cell is ABSENT else cell for cell in cells])
         if all(map(numeric, dict.fromkeys(cells))):
             return self._numbers(index, exact=True, absent_is_missing=True)
+        if not self._grid.typed:
+            self._warn_of_stray_words(index)
         return _objects(self._map(index, label, absent_is_missing=True))
+
+    def _warn_of_stray_words(self, index: int) -> None:
+        cells = self._grid.columns[index]
+        present = [cell for cell in dict.fromkeys(cells) if not is_blank(cell)]
+        words = [cell for cell in present if not is_number(cell)]
+        if 0 < len(words) <= len(present) / 2:
+            warnings.warn(
+                f"{self._grid.where(cells.index(words[0]), index)}: {quote(words[0])} is not a number, so "
+                "the whole column was read as text. Correct it if the column holds numbers.",
+                stacklevel=2,
+            )
 
     def _categories(self, index: int, categories: Sequence[Any]) -> Array:
         present = [item for item in categories if item is not None and item == item]

@@ -69,9 +69,9 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[_Row]:
     if separator == " ":
         yield from (_Row(number, line.split()) for number, line in enumerate(lines, 1) if line.strip())
         return
-    # Spaces after a separator belong to the cell, unless the file has them after every one.
-    start = re.sub(r'"[^"]*"', "x", text[:1000])
-    padded = not re.search(f"[{separator}][^{separator} \r\n]", start) and separator in start
+    # Spaces after a separator belong to the cell, unless each cell without quotes has them.
+    start = re.sub(r'"[^"]*"', "", text[:1000])
+    padded = not re.search(f"[{separator}][^{separator} \r\n]", start) and f"{separator} " in start
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=padded)
     line = 1
     try:
