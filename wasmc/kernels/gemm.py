@@ -31,7 +31,7 @@ class GemmSchedule:
 def default_schedule(target: Target) -> GemmSchedule:
     if not target.vector_bytes:
         return GemmSchedule(rows=1, unroll=1)
-    return GemmSchedule(rows=5 if target.relaxed else 4, unroll=4)
+    return GemmSchedule(rows=6 if target.relaxed else 5, unroll=4)
 
 
 @dataclass(frozen=True)

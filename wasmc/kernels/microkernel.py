@@ -15,7 +15,7 @@ from wasmc.base import dims
 from wasmc.base.dims import Dim, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.loop.builder import Builder
-from wasmc.loop.expr import Pointer, Var, as_dim, const, muladd, size
+from wasmc.loop.expr import Pointer, Var, as_dim, const, muladd, pinned, size
 from wasmc.loop.stmt import Function
 from wasmc.loop.target import Target
 
@@ -90,7 +90,8 @@ def _multiply(
             for cursor, totals in zip(cursors, sums[k % chains], strict=True):
                 element = b.var(cursor[k])
                 for total, column in zip(totals, columns, strict=True):
-                    b.set(total, muladd(element, column, total))
+                    updated = muladd(element, column, total)
+                    b.set(total, pinned(updated) if lanes > 1 else updated)
         for cursor in cursors:
             b.advance(cursor, count)
         b.advance(weights, count * shape.width)

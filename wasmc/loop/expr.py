@@ -219,6 +219,13 @@ class MulAdd(Expr):
 
 
 @term
+class Pinned(Expr):
+    """Its operand, computed right here. Left alone, LLVM delays work until an engine has to spill registers."""
+
+    operand: Expr
+
+
+@term
 class Convert(Expr):
     operand: Expr
 
@@ -325,6 +332,11 @@ def apply(fn: Fn, *operands: Operand) -> Expr:
 def muladd(a: Operand, b: Operand, c: Operand) -> Expr:
     x, y, z = _unified((a, b, c))
     return MulAdd(x.dtype, x.lanes, (x, y, z)) if x.dtype.is_float else x * y + z
+
+
+def pinned(x: Expr) -> Expr:
+    """`x` must fill exactly one register."""
+    return Pinned(x.dtype, x.lanes, x)
 
 
 def select(condition: Expr, if_true: Operand, if_false: Operand) -> Expr:
