@@ -8,7 +8,7 @@
  * @property {() => unknown} [profile]
  */
 
-const WARM_UP_MS = 400;
+const MIN_WARM_UP_MS = 400;
 const SAMPLE_MS = 20;
 const MIN_ROUNDS = 5;
 
@@ -38,7 +38,10 @@ const openers = {
     const session = await ort.InferenceSession.create(url, { logSeverityLevel: 3, ...options });
     return {
       bind(feed) {
-        const tensors = Object.entries(feed).map(([name, x]) => [name, new ort.Tensor(x.type, x.data, x.dims)]);
+        const tensors = Object.entries(feed).map(([name, x]) => [
+          name,
+          new ort.Tensor(x.type, x.data, x.dims),
+        ]);
         const named = Object.fromEntries(tensors);
         return () => session.run(named);
       },
@@ -91,10 +94,11 @@ async function time(call, count) {
 /**
  * Lets the engine's optimizing tier take over, and finds how many calls make one sample.
  * @param {() => any} call
+ * @param {number} ms
  */
-async function warmUp(call) {
+async function warmUp(call, ms) {
   let count = 1;
-  const end = performance.now() + WARM_UP_MS;
+  const end = performance.now() + Math.max(ms, MIN_WARM_UP_MS);
   for (let round = 0; round < 3 || performance.now() < end; round++) {
     count = Math.min(8 * count, Math.ceil(SAMPLE_MS / (await time(call, count))));
     await pause();
@@ -112,7 +116,7 @@ export async function race(keys, feed, seconds) {
   const lanes = [];
   for (const key of keys) {
     const call = get(key).bind(feed);
-    lanes.push({ call, count: await warmUp(call), samples: /** @type {number[]} */ ([]) });
+    lanes.push({ call, count: await warmUp(call, 200 * seconds), samples: /** @type {number[]} */ ([]) });
     get(key).profile?.(); // forgets the warm-up
   }
   const order = [...lanes];

@@ -36,12 +36,14 @@ class Timing:
     """The median."""
     spread: float
     """Half the interquartile range, as a share of the median."""
+    best: float
+    """The fastest round, which suffers least from other work on the machine."""
     error: float
 
     @staticmethod
     def of(samples: Sequence[float], error: float) -> Timing:
         low, median, high = statistics.quantiles(samples, n=4)
-        return Timing(median, (high - low) / 2 / median, error)
+        return Timing(median, (high - low) / 2 / median, min(samples), error)
 
 
 class Page:

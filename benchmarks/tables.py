@@ -38,7 +38,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def format_timing(timing: Timing) -> str:
-    return f"{timing.ms:.4g} ms ±{timing.spread:.1%}"
+    return f"{timing.ms:.4g} ms ±{timing.spread:.1%}, best {timing.best:.4g}"
 
 
 def print_speeds(results: Sequence[Result]) -> None:

@@ -45,7 +45,7 @@ NETWORKS = {
     ),
     "magika": Network(
         "Magika",
-        partial(files.from_wheel, "magika", "1.0.3", "magika/models/standard_v3_3/model.onnx"),
+        partial(files.magika, "model.onnx"),
         feeds.file_ends,
         ((1,), (3,), (0,)),
     ),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -72,13 +73,17 @@ def _normalized(images: list[Image.Image], height: int, width: int) -> Array:
 
 
 def file_ends(batch: int) -> dict[str, Array]:
-    """The first and last 1,024 bytes of Python source, JSON and prose. 256 pads a short file."""
+    """Python source, JSON and prose, in turn."""
     contents = (Path(base64.__file__).read_bytes(), json.dumps(SENTENCES).encode(), SENTENCES[0].encode())
-    rows = np.full((batch, 2048), 256, np.int32)
-    for i, row in enumerate(rows):
-        content = np.frombuffer(contents[i % len(contents)], np.uint8)
-        kept = min(len(content), 1024)
-        row[:kept], row[-kept:] = content[:kept], content[-kept:]
+    return magika_feed([contents[i % len(contents)] for i in range(batch)])
+
+
+def magika_feed(contents: Sequence[bytes]) -> dict[str, Array]:
+    """The first and the last 1,024 bytes of each file. 256 pads a short one."""
+    rows = np.full((len(contents), 2048), 256, np.int32)
+    for row, content in zip(rows, contents, strict=True):
+        start, end = content.lstrip()[:1024], content.rstrip()[-1024:]
+        row[: len(start)], row[2048 - len(end) :] = list(start), list(end)
     return {"bytes": rows}
 
 

@@ -22,6 +22,10 @@ def minilm(name: str) -> Path:
     return from_hub("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", name)
 
 
+def magika(name: str) -> Path:
+    return from_wheel("magika", "1.0.3", f"magika/models/standard_v3_3/{name}")
+
+
 def resnet18_weights() -> Path:
     return from_hub("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "model.safetensors")
 
@@ -43,7 +47,7 @@ def from_wheel(package: str, version: str, member: str) -> Path:
             with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
                 return wheel.read(member)
 
-    return _cached(f"{package}-{version}{PurePosixPath(member).suffix}", extract)
+    return _cached(f"{package}-{version}-{PurePosixPath(member).name}", extract)
 
 
 def built(name: str, build: Callable[[], onnx.ModelProto]) -> Path:

@@ -94,7 +94,7 @@ class _Trial:
         deadline = time.monotonic() + _BUDGET_SECONDS
         try:
             for label, part in portions(sample, interface):
-                if time.monotonic() > deadline:
+                if self.inputs and time.monotonic() > deadline:
                     self._notes[f"To save time, {label} and any after them were left out."] = None
                     break
                 self._compare(label, part, self._expected(part))

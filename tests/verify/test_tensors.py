@@ -1,0 +1,158 @@
+"""Verification must fail on each kind of wrong answer. A Python function stands for the module."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.small_models import dense, dense_weights, embedding, parse, switched
+from wasmc import InputError, VerificationError
+from wasmc.frontend.onnx import source as onnx_source
+from wasmc.frontend.readers import read_source
+from wasmc.frontend.source import Reference, Request
+from wasmc.graph.evaluator import evaluate
+from wasmc.program.interface import Interface, Port
+from wasmc.verify import tensors
+
+
+def source_of(model):
+    return read_source(model, Request())
+
+
+def evaluator_of(model):
+    graph = source_of(model).graph
+    return lambda feed: evaluate(graph, feed)
+
+
+def verify(source, sample=None, **runners):
+    inputs = zip(source.graph.input_names, source.graph.inputs, strict=True)
+    ports = [Port(n, x.dtype, tuple(d if isinstance(d, int) else str(d) for d in x.shape)) for n, x in inputs]
+    interface = Interface(tuple(ports), (), (), (), 0, 0)
+    return tensors.verify_tensors(source, interface, runners, sample, lambda stage: None)
+
+
+def right(feed):
+    return {"y": np.tanh(feed["x"] @ dense_weights())}
+
+
+def refuse(feed):
+    raise InputError("not today")
+
+
+def test_reports_the_worst_error_of_any_variant():
+    verdict = verify(source_of(dense()), exact=right, rough=lambda feed: {"y": right(feed)["y"] * 1.0005})
+    assert (verdict.reference, verdict.inputs, verdict.notes) == ("onnxruntime", 3, ())
+    assert verdict.error == pytest.approx(5e-4, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda y: y * 1.002, "an error of 0.002 of the largest value, and the limit is 0.001"),
+        (np.zeros_like, "is 0 at"),
+        (lambda y: np.where(y == y.max(), np.nan, y), "is nan at"),
+        (lambda y: y.T, r"has shape \[3, 2\], and should have \[2, 3\]"),
+        (lambda y: y if len(y) > 1 else -y, r"'x' \[1, 4\]"),
+        (lambda y: np.concatenate([y[:64], -y[64:]]), r"'x' \[67, 4\]"),
+        (refuse, "it refuses the input: not today"),
+    ],
+)
+def test_names_the_variant_that_is_wrong(spoil, message):
+    with pytest.raises(VerificationError, match=f"the last module disagrees with onnxruntime.*{message}"):
+        verify(source_of(dense()), first=right, last=lambda feed: {"y": spoil(right(feed)["y"])})
+
+
+def test_a_module_that_refuses_everything_fails():
+    with pytest.raises(VerificationError, match="refuses the input"):
+        verify(source_of(dense()), only=refuse)
+
+
+@pytest.mark.parametrize("wrong", [{"then": 2.5}, {"otherwise": 2.5}])
+def test_finds_a_fault_in_either_branch(wrong):
+    with pytest.raises(VerificationError):
+        verify(source_of(switched()), only=evaluator_of(switched(**wrong)))
+
+
+def test_finds_a_fault_in_the_end_of_an_embedding_table():
+    table = np.arange(2000, dtype=np.float32).reshape(1000, 2)
+    table[900:] = 0
+    with pytest.raises(VerificationError):
+        verify(source_of(embedding()), only=evaluator_of(embedding(table)))
+
+
+def test_looks_past_input_that_gives_only_nan():
+    model = parse("(float[n, 50] x) => (float[n, 50] y) { l = Log(x) y = Softmax(l) }")
+    with pytest.raises(VerificationError):
+        verify(source_of(model), only=lambda feed: {"y": evaluator_of(model)(feed)["y"] * 2})
+
+
+def test_says_when_an_output_was_always_zero():
+    model = parse("(float[n] x) => (float[n] y) { y = Sub(x, x) }")
+    (note,) = verify(source_of(model), only=evaluator_of(model)).notes
+    assert "says little about 'y'" in note
+
+
+def test_a_tie_may_fall_either_way_but_a_clear_winner_may_not():
+    source = source_of(parse("(float[n, 2] x) => (int64[n] y) { y = ArgMax<axis=1, keepdims=0>(x) }"))
+
+    def last_wins(feed):
+        return {"y": (feed["x"][:, 1] >= feed["x"][:, 0] - 0.001).astype(np.int64)}
+
+    (note,) = verify(source, {"x": np.float32([[1, 1]])}, only=last_wins).notes
+    assert "rounding the input changes the original too" in note
+    with pytest.raises(VerificationError, match="on the sample: output 'y' is 1 at"):
+        verify(source, {"x": np.float32([[1, 0.9995]])}, only=last_wins)
+    with pytest.raises(VerificationError, match="on a threshold"):
+        verify(
+            replace(source, hard_feeds=lambda: {"a threshold": {"x": np.float32([[1, 1]])}}), only=last_wins
+        )
+
+
+def test_reaches_the_last_row_of_a_sample():
+    sample = {"x": np.zeros((100, 4), np.float32)}
+    sample["x"][-1] = 50
+    with pytest.raises(VerificationError, match="rows 64 to 99 of the sample"):
+        verify(
+            source_of(dense()), sample, only=lambda feed: right({"x": np.where(feed["x"] > 9, 0, feed["x"])})
+        )
+
+
+def test_says_which_rows_it_had_no_time_for(monkeypatch):
+    monkeypatch.setattr(tensors, "_BUDGET_SECONDS", -1)
+    (note,) = verify(source_of(dense()), {"x": np.ones((100, 4), np.float32)}, only=right).notes
+    assert "rows 4 to 7 of the sample and any after them" in note
+
+
+def test_a_sample_that_the_model_refuses_is_the_sample_s_fault():
+    with pytest.raises(InputError, match="does not accept the sample: the index 1000 is out of range"):
+        verify(source_of(embedding()), {"ids": np.array([[1000]])}, only=evaluator_of(embedding()))
+
+
+def test_without_onnxruntime_the_reference_evaluator_judges(monkeypatch):
+    monkeypatch.setattr(onnx_source, "find_spec", lambda name: None)
+    assert verify(source_of(dense()), only=right).reference == "ONNX's reference evaluator"
+    with pytest.raises(VerificationError, match="disagrees with ONNX's reference evaluator"):
+        verify(source_of(dense(seed=1)), only=right)
+
+
+def test_falls_back_when_onnxruntime_refuses_the_model():
+    model = dense()
+    model.ir_version = 99
+    verdict = verify(source_of(model), only=right)
+    assert verdict.reference == "ONNX's reference evaluator"
+    assert verdict.notes[0].startswith("onnxruntime could not run the model")
+
+
+def test_says_when_two_references_disagree():
+    references = (Reference("first", lambda feed: {"y": -right(feed)["y"]}), Reference("second", right))
+    verdict = verify(replace(source_of(dense()), references=references), only=right)
+    assert verdict.notes == ("Output 'y' agrees with second, but not with first.",)
+
+
+def test_says_when_no_reference_can_run_and_still_checks_the_modules():
+    source = replace(source_of(dense()), references=(Reference("the original", refuse),))
+    verdict = verify(source, only=right)
+    assert str(verdict).startswith("NOT verified")
+    assert verdict.notes[0] == "the original could not run the model: not today"
+    with pytest.raises(VerificationError, match="wasmc's own evaluator"):
+        verify(source, only=evaluator_of(dense(seed=1)))
