@@ -77,7 +77,7 @@ export interface Spec {
 export type Source = [location: string, open: () => Promise<ReadableStream<Uint8Array>>];
 
 export interface Options {
-  threads?: number | boolean;
+  threads?: number;
   onProgress?(progress: { loaded: number; total: number }): void;
   signal?: AbortSignal;
   variant?: string;
@@ -91,3 +91,24 @@ export interface Model {
   run: Run;
   dispose(): void;
 }
+
+/** What wasmc/bundle/records.py makes of a schema. */
+export interface Records {
+  columns: RecordColumn[];
+  /** The values of a record that is an object, in the order of the columns. */
+  pick?(row: any): unknown[];
+  block: number;
+  methods: RecordMethod[];
+  addTexts?(feed: Record<string, Tensor>, rows: any[][]): void;
+  selects?: boolean;
+}
+
+export interface RecordColumn {
+  name?: string;
+  /** Absent if the model does not read the column. */
+  read?(value: unknown): number | string;
+  required?: boolean;
+  finite?: boolean;
+}
+
+export type RecordMethod = [name: string, output: string, decode?: (result: any) => unknown];

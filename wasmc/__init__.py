@@ -17,6 +17,7 @@ from wasmc.base.errors import (
 if TYPE_CHECKING:
     from wasmc.api import compile, load
     from wasmc.bundle.bundle import Bundle
+    from wasmc.frontend.tabular import converter
 
 __all__ = [
     "Bundle",
@@ -27,6 +28,7 @@ __all__ = [
     "VerificationError",
     "WasmcError",
     "compile",
+    "converter",
     "load",
 ]
 
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "Bundle": "wasmc.bundle.bundle",
     "compile": "wasmc.api",
+    "converter": "wasmc.frontend.tabular",
     "load": "wasmc.api",
 }
 

@@ -64,5 +64,6 @@ def build(
     with naming(model):
         progress("reading the model")
         source = read_source(model, request)
-        bundle = Bundle(compile_graph(source.graph, progress=progress))
+        extras = {"records": source.records.schema.to_json()} if source.records else {}
+        bundle = Bundle(compile_graph(source.graph, progress=progress), extras)
         return bundle, verify_bundle(bundle, source, request, progress) if verify else None

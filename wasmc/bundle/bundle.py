@@ -5,16 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 from wasmc.base.dtypes import Array
+from wasmc.base.errors import UnsupportedError
 from wasmc.bundle.folder import check_destination
 from wasmc.bundle.naming import derive_name
 from wasmc.bundle.package import Package, make_package
 from wasmc.bundle.reader import read_bundle
 from wasmc.codegen.artifact import Artifact
 from wasmc.program.interface import Interface
+from wasmc.records.predictor import Predictor
+from wasmc.records.schema import Schema
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 
 
@@ -45,6 +49,38 @@ class Bundle:
         if variant not in self._runners:
             self._runners[variant] = WasmtimeRunner(self.artifact, variant)
         return self._runners[variant].run(feed)
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        """The columns and methods of a model that takes raw records."""
+        return Schema.from_json(self.extras["records"]) if "records" in self.extras else None
+
+    def predict(self, records: object) -> Any:
+        """`records` is a DataFrame, a matrix, a dict of columns, or a list of dicts, lists or texts."""
+        return self._predictor.call("predict", records)
+
+    def predict_proba(self, records: object) -> Any:
+        return self._predictor.call("predict_proba", records)
+
+    def decision_function(self, records: object) -> Any:
+        return self._predictor.call("decision_function", records)
+
+    def score_samples(self, records: object) -> Any:
+        return self._predictor.call("score_samples", records)
+
+    def transform(self, records: object) -> Any:
+        """Always a dense array."""
+        return self._predictor.call("transform", records)
+
+    def predictor(self, variant: str | None = None) -> Predictor:
+        """`predict` and its siblings by name, in one variant."""
+        if self.schema is None:
+            raise UnsupportedError("this model takes tensors, and no records. Call run.")
+        return Predictor(self.schema, partial(self.run, variant=variant))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self.predictor()
 
     def package(self, name: str, *, split: int | None = None, inline: bool | None = None) -> Package:
         """The files of the npm package `name`.

@@ -6,5 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from wasmc.bundle.extension import Extension
+from wasmc.bundle.records import records_extension
 
-EXTENSIONS: Mapping[str, Callable[[Any], Extension]] = {}
+EXTENSIONS: Mapping[str, Callable[[Any], Extension]] = {"records": records_extension}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from wasmc.cli.terminal import format_size, progress, say, say_table
 if TYPE_CHECKING:
     from wasmc.frontend.source import Request
     from wasmc.graph.graph import Graph
+    from wasmc.records.schema import Column, Schema
 
 
 @click.command("inspect")
@@ -33,7 +34,8 @@ def inspect_command(model: Path, stage: str | None, request: Request) -> None:
         try:
             with progress() as show:
                 show("reading the model")
-                graph = read_source(model, request).graph
+                source = read_source(model, request)
+                graph = source.graph
                 if stage is not None:
                     from wasmc.compiler import format_stage
 
@@ -46,7 +48,9 @@ def inspect_command(model: Path, stage: str | None, request: Request) -> None:
                 raise
             _describe_refused(model, error)
             return
-    if stage is None:
+    if stage is None and source.records:
+        _describe_records(source.records.schema, graph)
+    elif stage is None:
         _describe(graph)
     else:
         say(text.expandtabs())
@@ -62,6 +66,26 @@ def _describe(graph: Graph) -> None:
     _section("Outputs", types(graph.output_names, graph.outputs))
     say(f"Weights: {format_size(_weight_bytes(graph))}")
     say("Unsupported operators: none")
+
+
+def _describe_records(schema: Schema, graph: Graph) -> None:
+    def listing(values: Sequence[object]) -> str:
+        return ", ".join(map(repr, values[:8])) + f" and {len(values) - 8:,} more" * (len(values) > 8)
+
+    def accepted(column: Column) -> str:
+        if column.kind == "unused":
+            return "not used"
+        known = f"one of {listing(column.categories)}{', or any other' * column.unseen}"
+        return (known if column.kind == "category" else column.kind) + "; may be missing" * column.missing
+
+    _section("Columns", {column.name: accepted(column) for column in schema.columns})
+    results = {
+        method.name: " | ".join(f"one of {listing(labels)}" for labels in method.labels)
+        or (f"{output.shape[1]} numbers" if output.rank > 1 else "a number")
+        for method, output in zip(schema.methods, graph.outputs, strict=True)
+    }
+    _section("Methods", results)
+    say(f"Weights: {format_size(_weight_bytes(graph))}")
 
 
 def _weight_bytes(graph: Graph) -> int:

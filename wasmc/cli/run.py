@@ -16,6 +16,7 @@ from wasmc.cli.terminal import printable, progress, say
 
 if TYPE_CHECKING:
     from wasmc.base.dtypes import Array
+    from wasmc.records.predictor import Predictor
 
 
 @click.command("run")
@@ -29,7 +30,10 @@ if TYPE_CHECKING:
     help="How to print.  [default: a summary on a terminal, else json]",
 )
 @click.option("--variant", help="The module to run.  [default: the fastest]")
-def run_command(folder: Path, file: Path, output: Path | None, form: str | None, variant: str | None) -> None:
+@click.option("--method", help="For a model over records, such as predict_proba.  [default: its first]")
+def run_command(
+    folder: Path, file: Path, output: Path | None, form: str | None, variant: str | None, method: str | None
+) -> None:
     """Run BUNDLE in wasmtime on the file INPUT.
 
     INPUT is a .npy, .npz, .csv, .json or .jsonl file.
@@ -41,13 +45,22 @@ def run_command(folder: Path, file: Path, output: Path | None, form: str | None,
     with progress() as stage:
         from wasmc.bundle.bundle import Bundle
         from wasmc.data import format_results, read_feed, write_results
+        from wasmc.frontend.tabular.record_files import read_records
 
         stage("loading")
         bundle = Bundle.load(folder)
-        feed = read_feed(file, bundle.interface.inputs)
+        if bundle.schema is None and method is not None:
+            raise click.UsageError("--method is for a model over records, and this one takes tensors.")
+        feed = (
+            read_records(file, bundle.schema) if bundle.schema else read_feed(file, bundle.interface.inputs)
+        )
         stage("running")
         try:
-            results = bundle.run(feed, variant)
+            results = (
+                _predict(bundle.predictor(variant), method, feed)
+                if bundle.schema
+                else bundle.run(feed, variant)
+            )
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
     if output is not None:
@@ -58,6 +71,17 @@ def run_command(folder: Path, file: Path, output: Path | None, form: str | None,
         click.echo(printable(format_results(results, form), keep="\r\n"), nl=False)
     else:
         _summarize(results)
+
+
+def _predict(predictor: Predictor, method: str | None, records: object) -> dict[str, Array]:
+    first = predictor.schema.methods[0]
+    name = method or first.name
+    result = predictor.call(name, records)
+    if isinstance(result, list):
+        return {f"{name}_{target}": matrix for target, matrix in enumerate(result)}
+    if name == "predict_proba" and [len(labels) for labels in first.labels] == [result.shape[1]]:
+        return {f"{name}[{label}]": own for label, own in zip(first.labels[0], result.T, strict=True)}
+    return {name: result}
 
 
 def _summarize(results: Mapping[str, Array]) -> None:

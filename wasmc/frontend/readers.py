@@ -11,14 +11,25 @@ from pkgutil import resolve_name
 from wasmc.base.errors import InputError, UnsupportedError, WasmcError
 from wasmc.frontend.files import Format, identify
 from wasmc.frontend.source import Request, Source
+from wasmc.frontend.tabular.registry import has_converter
+
+_RECORDS = "wasmc.frontend.tabular.source:read"
 
 OBJECT_READERS: Mapping[str, str] = {
     "onnx": "wasmc.frontend.onnx.source:read",
+    "sklearn": _RECORDS,
+    "xgboost": _RECORDS,
+    "lightgbm": _RECORDS,
 }
 """By the package that defines the model's class or one of its bases: a function `(model, request)`."""
 
 FILE_READERS: Mapping[Format, str] = {
     Format.ONNX: "wasmc.frontend.onnx.source:read_file",
+    Format.PICKLE: "wasmc.frontend.sklearn.files:read_pickle",
+    Format.SKOPS: "wasmc.frontend.sklearn.files:read_skops",
+    Format.JSON: "wasmc.frontend.tabular.source:read_xgboost",
+    Format.UBJSON: "wasmc.frontend.tabular.source:read_xgboost",
+    Format.LIGHTGBM: "wasmc.frontend.tabular.source:read_lightgbm",
 }
 """By the file's format: a function `(path, request)`."""
 
@@ -61,6 +72,8 @@ def _file_reader(path: Path, request: Request) -> str:
 
 
 def _object_reader(model: object) -> str:
+    if has_converter(model):
+        return _RECORDS
     for base in type(model).__mro__:
         if reader := OBJECT_READERS.get(base.__module__.partition(".")[0]):
             return reader

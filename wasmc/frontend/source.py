@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from wasmc.base.dtypes import Array
 from wasmc.graph.graph import Graph
+
+if TYPE_CHECKING:
+    from wasmc.frontend.tabular.model import RecordModel
 
 Feed: TypeAlias = Mapping[str, Array]
 
@@ -47,3 +50,5 @@ class Source:
     """The error allowed, as a share of the largest value of each output."""
     hard_feeds: Callable[[], Mapping[str, Feed]] = dict
     """Inputs that only the frontend knows to be worth checking, each under a short description."""
+    records: RecordModel | None = None
+    """For a model that takes raw records. It is verified on those, against `records.original`."""

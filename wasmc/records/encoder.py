@@ -15,7 +15,7 @@ from wasmc.base.errors import InputError
 from wasmc.records.columns import quoted
 from wasmc.records.schema import RECORDS, UNSEEN, Column, Schema
 
-_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+_DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII)
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _LISTED = 8
 
@@ -95,7 +95,9 @@ def _encode(value: Any, column: Column, codes: dict[str, int]) -> float:
     if is_missing(value):
         return math.nan
     if column.kind == "number":
-        return _number(value)
+        if (number := to_number(value)) is None:
+            raise _RefusedError("a number")
+        return number
     if isinstance(value, str) and (column.kind == "text" or column.unseen):
         return UNSEEN if column.kind == "category" else 0
     if column.kind == "text":
@@ -106,7 +108,8 @@ def _encode(value: Any, column: Column, codes: dict[str, int]) -> float:
     raise _RefusedError("a string" if column.unseen else f"one of {listed}{', ...' * (len(codes) > _LISTED)}")
 
 
-def _number(value: Any) -> float:
+def to_number(value: Any) -> float | None:
+    """None if `value` is no number. Text may hold one, or true or false; blank text is missing."""
     if isinstance(value, str):
         text = value.strip().lower()
         if text in _WORDS or _DECIMAL.fullmatch(text):
@@ -116,4 +119,4 @@ def _number(value: Any) -> float:
             return float(value)
         except OverflowError:
             pass
-    raise _RefusedError("a number")
+    return None

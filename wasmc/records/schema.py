@@ -26,6 +26,7 @@ METHOD = "method"
 UNSEEN = -1
 
 Kind: TypeAlias = Literal["number", "category", "text", "unused"]
+Form: TypeAlias = Literal["named", "positional", "single", "sparse"]
 Label: TypeAlias = str | int | float | bool | None
 
 
@@ -39,8 +40,8 @@ class Column:
     missing: bool = True
     infinite: bool = True
     unseen: bool = True
-    dtype: str = ""
-    """What the original is given in this column, as pandas names it. Empty if no sample said."""
+    example: float = 1.0
+    """A number for the bundle's README to show."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Method:
     """`predict` or one of its siblings. The module has an output of the same name, with one row a record."""
 
     name: str
+    rank: int = 1
     labels: tuple[tuple[Label, ...], ...] = ()
     """If the output holds positions among classes: the classes of each target."""
     label_dtype: str = ""
@@ -67,7 +69,7 @@ class Method:
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
-    form: Literal["named", "positional", "single", "sparse"]
+    form: Form
     """A record is an object (or an array), an array, one bare value, or an array whose zeros are absent."""
     methods: tuple[Method, ...]
     texts: tuple[TextInput, ...] = ()
@@ -89,7 +91,9 @@ class Schema:
             tuple(Column(**{**c, "categories": tuple(c["categories"])}) for c in stored["columns"]),
             stored["form"],
             tuple(
-                Method(m["name"], tuple(map(tuple, m["labels"])), m["label_dtype"], tuple(m["splits"]))
+                Method(
+                    m["name"], m["rank"], tuple(map(tuple, m["labels"])), m["label_dtype"], tuple(m["splits"])
+                )
                 for m in stored["methods"]
             ),
             tuple(TextInput(**text) for text in stored["texts"]),

@@ -16,6 +16,7 @@ from wasmc.program.interface import Interface
 from wasmc.runner.engine_runner import EngineRunner, runnable_variants
 from wasmc.runner.session import Session
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
+from wasmc.verify.records import verify_records, verify_records_in_engine
 from wasmc.verify.samples import sample_feed
 from wasmc.verify.tensors import Runners, verify_tensors
 from wasmc.verify.verdict import Verdict
@@ -26,6 +27,8 @@ Progress = Callable[[str], None]
 def verify_bundle(bundle: Bundle, source: Source, request: Request, progress: Progress) -> Verdict:
     """In wasmtime. Raises `VerificationError` on a mismatch."""
     progress("verifying")
+    if source.records:
+        return verify_records(bundle, source.records, request.sample, source.tolerance, progress)
     runners = {variant: WasmtimeRunner(bundle.artifact, variant).run for variant in bundle.variants}
     return _verify(bundle.interface, runners, source, request, progress)
 
@@ -35,6 +38,10 @@ def verify_in_engine(
 ) -> Verdict:
     """Through the loader in `folder`, which holds `bundle`."""
     progress(f"starting {engine}")
+    if source.records:
+        return verify_records_in_engine(
+            engine, folder, bundle, source.records, request.sample, source.tolerance
+        )
     with Session(engine) as session:
         runnable = runnable_variants(session)
         runners = {

@@ -39,6 +39,13 @@ class Field:
     name: str
     dtype: str = ""
     """The sample's dtype as pandas names it, such as "float32", "str" or "category". Empty without one."""
+    categories: tuple[Any, ...] = ()
+    """Those of the sample's column, in order, if its dtype is "category"."""
+    holds_strings: bool | None = None
+    """What the sample shows, if anything."""
+    null: Any = np.nan
+    """How the original is told that a value is missing. In an array of objects, None is not NaN."""
+    null_in_sample: bool = False
     kind: Kind = "unused"
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     missing: bool = True
@@ -141,7 +148,9 @@ class Categories:
         """The int32 position of each value in `categories`, or `UNSEEN`, or `MISSING`."""
         words = [(word, i) for i, word in enumerate(categories) if not is_missing(word)]
         if not all(isinstance(word, str) for word, _ in words):
-            raise UnsupportedError("a column mixes strings with categories of another type")
+            raise UnsupportedError(
+                "a column mixes strings with categories of another type. If it does not, give a sample."
+            )
         positions = {self.vocabulary.add(word): i for word, i in words}
         known = len(self.vocabulary.codes)  # later converters may add words, which this one has not seen
         if all(positions.get(code) == code for code in range(known)):
@@ -181,7 +190,7 @@ class Input:
     def like(self, examples: Iterable[Any]) -> Numbers | Categories:
         """The column as categories if `examples` has a string, and as numbers if it has anything else."""
         present = [value for value in examples if not is_missing(value)]
-        textual = self.field.kind == "category" or self.field.dtype in ("str", "string", "object")
+        textual = self.field.kind == "category" or self.field.holds_strings
         if any(isinstance(value, str) for value in present) or (textual and not present):
             return self.categories()
         return self.numbers()

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from wasmc.base import dims
 from wasmc.base.dtypes import Array, DType
-from wasmc.base.errors import InputError, UnsupportedError
+from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.tabular.columns import Field, Input
+from wasmc.frontend.tabular.gating import with_costly_outputs_gated
 from wasmc.frontend.tabular.prediction import Labels, Prediction
 from wasmc.frontend.tabular.registry import METHODS, entry_for
+from wasmc.frontend.tabular.samples import fields_for
 from wasmc.frontend.tabular.scope import Scope
 from wasmc.frontend.tabular.sparse import Sparse
 from wasmc.frontend.tabular.table import Data, Table
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
-from wasmc.graph.graph import Graph, GraphBuilder
+from wasmc.graph.graph import Graph, GraphBuilder, build_graph
 from wasmc.graph.primitives.movement import Movement
-from wasmc.records.schema import RECORDS, Column, Label, Method, Schema
-
-Form = Literal["named", "positional", "single", "sparse"]
+from wasmc.records.schema import RECORDS, Column, Form, Label, Method, Schema
 
 _MAX_BLOCK = 1024
 _BLOCK_BYTES = 1 << 23  # of the largest tensor in one run
@@ -34,6 +35,10 @@ class RecordModel:
     graph: Graph
     schema: Schema
     fields: tuple[Field, ...]
+    undecided: Graph
+    """Under each reason, the rows for which the original's answer is a matter of chance."""
+    original: Callable[[str, Any], Any] | None = None
+    """Runs a method of the original on a DataFrame, an array, a sparse matrix or a list of texts."""
 
 
 class Conversion:
@@ -43,10 +48,11 @@ class Conversion:
         self.fields = tuple(fields)
         self.form = form
         self.scope = Scope()
-        self.records = ops.parameter(RECORDS, DType.F64, ["rows", len(fields)])
+        self.rows = dims.Symbol("rows")
+        self.records = ops.parameter(RECORDS, DType.F64, [self.rows, len(fields)])
         columns = tuple(Input(self.records, i, field) for i, field in enumerate(fields))
         names = tuple(field.name for field in fields) if form == "named" else None
-        table = Table(columns, self.records.shape[0], names, flat=form == "single")
+        table = Table(columns, self.rows, names, flat=form == "single")
         self.x: Data = Sparse.from_dense(table.dense()) if form == "sparse" else table
 
     def finish(self, prediction: Prediction, methods: Sequence[str] = METHODS) -> RecordModel:
@@ -61,30 +67,32 @@ class Conversion:
         for tensor, label in collected.steps:
             builder.add(tensor, label=label)
         graph = builder.finish([x for _, x in results], [method.name for method, _ in results])
+        gated = with_costly_outputs_gated(graph, self.rows)
         schema = Schema(
             tuple(map(_column, self.fields)),
             self.form,
             tuple(method for method, _ in results),
             tuple(text for text, _ in collected.texts),
             self._block(graph),
+            selects=gated is not graph,
         )
-        return RecordModel(graph, schema, self.fields)
+        undecided = build_graph(graph.inputs, {reason: rows for rows, reason in collected.undecided})
+        return RecordModel(gated, schema, self.fields, undecided)
 
     def _block(self, graph: Graph) -> int:
-        rows = self.records.shape[0]
-        assert isinstance(rows, dims.Symbol)
         stored = [x for node in graph.nodes if not isinstance(node.op, Movement) for x in node.outputs]
-        strides = ((dims.stride_of(x.size, rows), x.dtype.itemsize) for x in (self.records, *stored))
+        strides = ((dims.stride_of(x.size, self.rows), x.dtype.itemsize) for x in (self.records, *stored))
         widest = max(stride * size for stride, size in strides if isinstance(stride, int))
         return max(1, min(_MAX_BLOCK, _BLOCK_BYTES // max(widest, 1)))
 
 
 def convert_model(model: Any, sample: Any = None) -> RecordModel:
-    """`sample` is a DataFrame, a Series, an array, a sparse matrix or a list of texts."""
-    conversion = Conversion(*_inputs(model, sample))
+    """`sample` is a DataFrame, a Series, an array, a sparse matrix, or a list of records or texts."""
+    conversion = Conversion(*fields_for(model, sample))
     prediction = conversion.scope.convert(model, conversion.x)
     declared = [name for name in METHODS if hasattr(model, name)]
-    return conversion.finish(prediction, METHODS if entry_for(model).call or not declared else declared)
+    converted = conversion.finish(prediction, METHODS if entry_for(model).call or not declared else declared)
+    return replace(converted, original=partial(call_original, model))
 
 
 def call_original(model: Any, method: str, data: Any) -> Any:
@@ -92,54 +100,27 @@ def call_original(model: Any, method: str, data: Any) -> Any:
     return call(model, method, data) if call else getattr(model, method)(data)
 
 
-def _inputs(model: Any, sample: Any) -> tuple[list[Field], Form]:
-    given = [str(name) for name in sample.columns] if hasattr(sample, "columns") else None
-    shape = None if sample is None else sample.shape if hasattr(sample, "shape") else np.shape(sample)
-    columns = _columns(model, given)
-    dtypes = [str(dtype) for dtype in sample.dtypes] if given else [str(getattr(sample, "dtype", ""))]
-    if columns is None:
-        if shape is None or len(shape) == 1 or (shape[1] == 1 and dtypes[0] in ("str", "object")):
-            return [Field(given[0] if given else "text", dtypes[0])], "single"
-        columns = given or int(shape[1])
-    if not isinstance(columns, int):
-        by_name = dict(zip(given, dtypes, strict=True)) if given else dict.fromkeys(columns, dtypes[0])
-        return [Field(str(name), by_name.get(name, "")) for name in columns], "named"
-    if shape is not None and shape[1:] != (columns,) and (len(shape), columns) != (1, 1):
-        raise InputError(f"the model takes {columns} columns, and the sample has the shape {list(shape)}")
-    if given and all(isinstance(name, str) for name in sample.columns):
-        return list(map(Field, given, dtypes)), "named"
-    fields = [Field(str(i), dtypes[i if given else 0]) for i in range(columns)]
-    return fields, "sparse" if hasattr(sample, "tocsr") else "positional"
-
-
-def _columns(model: Any, given: Sequence[str] | None) -> Sequence[str] | int | None:
-    try:
-        hook = entry_for(model).columns
-    except UnsupportedError:
-        return None  # the conversion says so, with the name of the class
-    if hook:
-        return hook(model, given)
-    names = getattr(model, "feature_names_in_", None)
-    return getattr(model, "n_features_in_", None) if names is None else list(names)
-
-
 def _column(field: Field) -> Column:
     words = tuple(field.vocabulary.codes)
-    return Column(field.name, field.kind, words, field.missing, field.infinite, field.unseen, field.dtype)
+    marks = field.levels[:1] or np.concatenate([[], *field.landmarks])
+    example = float(marks[0] if field.levels else f"{np.median(marks):.3g}") if len(marks) else 1.0
+    return Column(field.name, field.kind, words, field.missing, field.infinite, field.unseen, example)
 
 
 def _output(name: str, result: Tensor | Labels | Data | tuple[Tensor, ...]) -> tuple[Method, Tensor]:
     if isinstance(result, Labels):
         dtype = np.result_type(*result.classes)
         labels = tuple(map(_labels, result.classes))
-        return Method(name, labels, dtype.name if dtype.kind in "biuf" else "object"), result.positions
+        return Method(
+            name, result.positions.rank, labels, dtype.name if dtype.kind in "biuf" else "object"
+        ), result.positions
     if isinstance(result, tuple):
         widths = tuple(dims.resolve(x.shape[1], {}) for x in result)
-        return Method(name, splits=widths), ops.concat([ops.cast(x, DType.F64) for x in result], 1)
+        return Method(name, 2, splits=widths), ops.concat([ops.cast(x, DType.F64) for x in result], 1)
     if isinstance(result, Tensor):
-        return Method(name), result if result.dtype.is_float else ops.cast(result, DType.F64)
+        return Method(name, result.rank), result if result.dtype.is_float else ops.cast(result, DType.F64)
     flat = isinstance(result, Table) and result.flat
-    return Method(name), ops.squeeze(result.dense(), 1) if flat else result.dense()
+    return Method(name, 1 if flat else 2), ops.squeeze(result.dense(), 1) if flat else result.dense()
 
 
 def _labels(classes: Array) -> tuple[Label, ...]:

@@ -29,7 +29,7 @@ _TRAINING = frozenset(
 @dataclass(frozen=True)
 class Entry:
     convert: Callable[..., Any]
-    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int] | None
+    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int | None] | None
     call: Callable[[Any, str, Any], Any] | None
 
 
@@ -38,7 +38,7 @@ _ENTRIES: dict[type | str, Entry] = {}
 
 def converter(
     *classes: type | str,
-    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int] | None = None,
+    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int | None] | None = None,
     call: Callable[[Any, str, Any], Any] | None = None,
 ) -> Callable[[_Function], _Function]:
     """Registers `function(model, x, scope)` for classes, given as such or as "package.ClassName".
@@ -55,9 +55,9 @@ def converter(
     return register
 
 
-def is_known(model: object) -> bool:
-    """Whether `model` is for this frontend, be it only to be refused by name."""
-    return any(_package(cls) in _FRONTENDS or _own_entry(cls) for cls in type(model).__mro__)
+def has_converter(model: object) -> bool:
+    """Whether one is registered for its class or a parent. The built-in ones may not be loaded yet."""
+    return any(map(_own_entry, type(model).__mro__))
 
 
 def entry_for(model: object) -> Entry:
@@ -77,6 +77,18 @@ def entry_for(model: object) -> Entry:
                 )
             return entry
     raise UnsupportedError(f"wasmc has no converter for this class. {advice}")
+
+
+def input_columns(model: object, sample_names: Sequence[str] | None) -> Sequence[str] | int | None:
+    """The names of the model's columns, or their number. None if it does not say."""
+    try:
+        hook = entry_for(model).columns
+    except UnsupportedError:
+        hook = None  # the conversion says so, with the path of the step
+    if hook:
+        return hook(model, sample_names)
+    names = getattr(model, "feature_names_in_", None)
+    return getattr(model, "n_features_in_", None) if names is None else list(names)
 
 
 def _package(cls: type) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from wasmc.base.dtypes import DType
@@ -29,7 +29,7 @@ class Collected:
 
     steps: list[tuple[Tensor, str]] = field(default_factory=list)
     """Results and checks in the order of the pipeline, each with the name of its step."""
-    checks: list[Tensor] = field(default_factory=list)
+    undecided: list[tuple[Tensor, str]] = field(default_factory=list)
     texts: list[tuple[TextInput, Sparse]] = field(default_factory=list)
     blamed: Exception | None = None
 
@@ -39,6 +39,8 @@ class Scope:
     collected: Collected = field(default_factory=Collected)
     path: tuple[str, ...] = ()
     class_name: str = ""
+    transforms_only: bool = False
+    """Whether the parent reads nothing but the `transform` of this step."""
 
     @property
     def place(self) -> str:
@@ -46,7 +48,12 @@ class Scope:
 
     def convert(self, model: Any, x: Data, name: str = "") -> Prediction:
         """Converts a child. An `UnsupportedError` or `ModelError` from its converter gets its path."""
-        child = replace(self, path=(*self.path, name) if name else self.path, class_name=type(model).__name__)
+        return self._convert(model, x, name, False)
+
+    def _convert(self, model: Any, x: Data, name: str, transforms_only: bool) -> Prediction:
+        child = Scope(
+            self.collected, (*self.path, name) if name else self.path, type(model).__name__, transforms_only
+        )
         try:
             if len(child.path) > MAX_NESTING:
                 raise UnsupportedError(f"steps nest more than {MAX_NESTING} deep")
@@ -58,13 +65,21 @@ class Scope:
                 raise
             self.collected.blamed = type(error)(f"{child.place}: {error}")
             raise self.collected.blamed from None
+        except AttributeError as error:
+            if error.obj is not model:
+                raise
+            self.collected.blamed = ModelError(
+                f"{child.place}: it has no {error.name}. It is not fitted, or is from a version of its "
+                "library that wasmc does not know."
+            )
+            raise self.collected.blamed from None
         prediction = result if isinstance(result, Prediction) else Prediction(transform=result)
         self.collected.steps += [(tensor, child.place) for tensor in _tensors(prediction)]
         return prediction
 
     def transform(self, model: Any, x: Data, name: str = "") -> Data:
         """Converts a child that must have `transform`."""
-        result = self.convert(model, x, name).transform
+        result = self._convert(model, x, name, True).transform
         if result is None:
             raise UnsupportedError(f"the transform of {type(model).__name__} is not supported")
         return Table.of(result) if isinstance(result, Tensor) else result
@@ -73,8 +88,11 @@ class Scope:
         """Fails each run in which the bool tensor `valid`, whose first axis is the rows, has a false."""
         where = "" if column is None else f', column "{column}"'
         check = ops.validate(valid, valid, "row ", Culprit.ROW, f"{where}: {self.place} {problem}")
-        self.collected.checks.append(check)
         self.collected.steps.append((check, self.place))
+
+    def undecided(self, rows: Tensor, reason: str) -> None:
+        """Tells verification of the rows for which the original's own answer is a matter of chance."""
+        self.collected.undecided.append((rows, f"{self.place} {reason}"))
 
     def checked(
         self, x: _Data, dtype: DType | None = None, *, missing: bool = False, infinite: bool = False

@@ -8,11 +8,11 @@ from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import Array, DType
-from wasmc.base.errors import ModelError
-from wasmc.frontend.tabular.columns import Column, Numbers, Origin
+from wasmc.frontend.tabular.columns import Column, Input, Numbers, Origin
 from wasmc.frontend.tabular.sparse import Sparse, merge
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -57,10 +57,24 @@ class Table:
         names = None if self.names is None else tuple(self.names[i] for i in positions)
         return Table(tuple(self.columns[i] for i in positions), self.height, names)
 
-    def position_of(self, name: str) -> int:
-        if self.names is None or name not in self.names:
-            raise ModelError(f"its input has no column {name!r}")
-        return self.names.index(name)
+    def mapped(self, values: Tensor, scale: ArrayLike = np.nan, shift: ArrayLike = 0.0) -> Table:
+        """The table of `values`, which are missing where this one is.
+
+        If a column here is a multiple of the new one plus a constant, `scale` and `shift` say so.
+        """
+        scales, shifts = (np.broadcast_to(x, self.width).tolist() for x in (scale, shift))
+        origins = [
+            old and replace(old, scale=old.scale * a, shift=old.shift + old.scale * b)
+            for old, a, b in zip(self.origins, scales, shifts, strict=True)
+        ]
+        return Table.of(values, origins)
+
+    def as_matrix(self) -> Table:
+        """As NumPy would hold it: float32 columns take the common type of all."""
+        dtypes = {_dtype_name(column) for column in self.columns}
+        if "float32" not in dtypes or len(dtypes) == 1 or not dtypes <= {dtype.value for dtype in DType}:
+            return replace(self, names=None)
+        return Table.of(self.dense(), self.origins)
 
     def dense(self, dtype: DType | None = None) -> Tensor:
         """All columns as one `[rows, width]` matrix of numbers."""
@@ -80,6 +94,12 @@ class Table:
         """The product with a `[width, n]` matrix, in the type that NumPy would give it."""
         dtype = DType.of(np.result_type(self.dtype.numpy, matrix.dtype))
         return ops.matmul(self.dense(dtype), ops.constant(matrix, dtype))
+
+
+def _dtype_name(column: Column) -> str:
+    if isinstance(column, Input):
+        return column.field.dtype.lower()
+    return column.dtype.name if isinstance(column, Numbers) else "object"
 
 
 Data: TypeAlias = Table | Sparse

@@ -1,0 +1,141 @@
+"""Gives a bundle `predict` and its siblings, with types that name the columns, categories and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wasmc.bundle.extension import Extension, Method
+from wasmc.bundle.javascript import Call, Code, Symbol, key, literal, member
+from wasmc.records import schema as records
+
+_MAX_UNION = 1000  # TypeScript slows down on larger unions
+_EXAMPLE_COLUMNS = 40
+_DOCS = {
+    "predict": "The prediction for each row.",
+    "predict_proba": "For each row, the probability of each class.",
+    "decision_function": "The raw score of each row.",
+    "score_samples": "How typical each row is.",
+    "transform": "The features of each row.",
+}
+
+
+def javascript_name(method: str) -> str:
+    first, *others = method.split("_")
+    return first + "".join(map(str.capitalize, others))
+
+
+def records_extension(stored: Mapping[str, Any]) -> Extension:
+    schema = records.Schema.from_json(stored)
+    config: dict[str, object] = {
+        "columns": [_column(column, str(i)) for i, column in enumerate(schema.columns)],
+        "block": schema.block,
+        "methods": [(javascript_name(m.name), m.name, *_decoder(m)) for m in schema.methods],
+    }
+    if schema.form in ("named", "single"):
+        # One property access for each column is several times faster than a loop over the names.
+        values = ("0" if column.kind == "unused" else f"r{member(column.name)}" for column in schema.columns)
+        config["pick"] = Code(f"r=>[{','.join(values)}]")
+    if schema.texts:
+        inputs = [(t.name, t.column, Call(Symbol("text.js", "vectorizer"), (t.spec,))) for t in schema.texts]
+        config["addTexts"] = _call("textEncoder", inputs)
+    if schema.selects:
+        config["selects"] = True
+    methods = tuple(
+        Method(javascript_name(m.name), "rows: readonly Row[]", f"{_result_type(m)}[]", _doc(m, schema))
+        for m in schema.methods
+    )
+    usage = f"const results = model.{methods[0].name}([{_example(schema)}]);"
+    return Extension(Symbol("records.js", "attachRecords"), config, _declarations(schema), methods, usage)
+
+
+def _call(function: str, *arguments: object) -> Call:
+    return Call(Symbol("records.js", function), arguments)
+
+
+def _column(column: records.Column, position: str) -> dict[str, object]:
+    readers = {
+        "number": Symbol("records.js", "readNumber"),
+        "text": Symbol("records.js", "readText"),
+        "category": _call("categoryReader", column.categories, column.unseen),
+    }
+    if column.kind not in readers:
+        return {}
+    return {
+        **({} if column.name == position else {"name": column.name}),
+        "read": readers[column.kind],
+        **({} if column.missing else {"required": True}),
+        **({} if column.infinite else {"finite": True}),
+    }
+
+
+def _decoder(method: records.Method) -> tuple[Call, ...]:
+    if method.labels:
+        return (_call("labelDecoder", method.labels),)
+    return (_call("splitDecoder", method.splits),) if method.splits else ()
+
+
+def _union(values: Iterable[records.Label]) -> str:
+    listed = list(values)
+    if len(listed) <= _MAX_UNION:
+        return " | ".join(dict.fromkeys(map(literal, listed))) or "never"
+    return " | ".join(sorted({"string" if isinstance(value, str) else "number" for value in listed}))
+
+
+def _value_type(column: records.Column) -> str:
+    if column.kind == "category":
+        known = _union(column.categories) + " | (string & {})" * column.unseen
+    else:
+        known = {"number": "Numeric", "text": "string", "unused": "unknown"}[column.kind]
+    return known + " | null | undefined" * (column.missing and column.kind != "unused")
+
+
+def _declarations(schema: records.Schema) -> str:
+    lines = []
+    if any(column.kind == "number" for column in schema.columns):
+        lines += [
+            '/** A number, or text such as a form\'s "0.7". */',
+            "export type Numeric = number | bigint | boolean | string;",
+            "",
+        ]
+    if schema.form == "named":
+        used = [column for column in schema.columns if column.kind != "unused"]
+        lines += ["export interface Row {", *(f"  {literal(c.name)}: {_value_type(c)};" for c in used), "}"]
+    elif schema.form == "single":
+        lines.append(f"export type Row = {_value_type(schema.columns[0])};")
+    elif len(types := dict.fromkeys(map(_value_type, schema.columns))) == 1:
+        lines += [
+            f"/** {len(schema.columns)} values. */",
+            f"export type Row = ArrayLike<{next(iter(types))}>;",
+        ]
+    else:
+        lines.append(f"export type Row = readonly [{', '.join(map(_value_type, schema.columns))}];")
+    if labels := [label for method in schema.methods for target in method.labels for label in target]:
+        lines += ["", f"export type Label = {_union(dict.fromkeys(labels))};"]
+    return "\n".join(lines)
+
+
+def _result_type(method: records.Method) -> str:
+    return ("Label" if method.labels else "number") + "[]" * (2 if method.splits else method.rank - 1)
+
+
+def _doc(method: records.Method, schema: records.Schema) -> str:
+    labels = schema.methods[0].labels
+    if method.name == "predict_proba" and len(labels) == 1 and len(labels[0]) <= _EXAMPLE_COLUMNS:
+        return f"For each row, the probabilities of {', '.join(map(literal, labels[0]))}."
+    return _DOCS[method.name]
+
+
+def _example(schema: records.Schema) -> str:
+    def value(column: records.Column) -> str:
+        text = column.categories[0] if column.categories else "some text"
+        return literal(text if column.kind in ("category", "text") else column.example)
+
+    if schema.form == "single":
+        return value(schema.columns[0])
+    if schema.form == "named":
+        used = [column for column in schema.columns if column.kind != "unused"]
+        return "{ " + ", ".join(f"{key(column.name)}: {value(column)}" for column in used) + " }"
+    if len(schema.columns) > _EXAMPLE_COLUMNS and all(column.kind == "number" for column in schema.columns):
+        return f"new Float64Array({len(schema.columns)})"
+    return f"[{', '.join(map(value, schema.columns))}]"

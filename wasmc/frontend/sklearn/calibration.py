@@ -1,0 +1,79 @@
+"""Calibrated classifiers and isotonic regression."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wasmc.base.dtypes import DType
+from wasmc.frontend.sklearn.numerics import (
+    as_matrix,
+    both_classes,
+    column,
+    interpolate,
+    raveled,
+    shares,
+    total,
+    wide,
+)
+from wasmc.frontend.sklearn.responses import first_method, numeric, response, spread
+from wasmc.frontend.tabular import (
+    Data,
+    Labels,
+    Prediction,
+    Scope,
+    Table,
+    converter,
+)
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+
+
+@converter("sklearn.IsotonicRegression")
+def isotonic(model: Any, x: Data, scope: Scope) -> Prediction:
+    dtype = DType.of(model.X_thresholds_.dtype)
+    values = scope.checked(x, dtype).dense(dtype)
+    for own in x.columns if isinstance(x, Table) else ():
+        own.numbers().note(model.X_thresholds_)
+    result = interpolate(values, [model.X_thresholds_], [model.y_thresholds_])
+    inside = (values >= float(model.X_min_)) & (values <= float(model.X_max_))
+    if model.out_of_bounds == "raise" and len(model.X_thresholds_) > 1:
+        scope.require(inside, f"accepts only values from {model.X_min_} to {model.X_max_}")
+    elif model.out_of_bounds == "nan" and len(model.X_thresholds_) > 1:
+        result = ops.where(inside, result, np.nan)
+    result = ops.cast(raveled(result), dtype)
+    return Prediction(result, transform=result)
+
+
+@converter("sklearn._SigmoidCalibration")
+def sigmoid(model: Any, x: Data, scope: Scope) -> Prediction:
+    return Prediction(ops.sigmoid(-(float(model.a_) * raveled(x.dense(DType.F64)) + float(model.b_))))
+
+
+@converter("sklearn.CalibratedClassifierCV")
+def calibrated(model: Any, x: Data, scope: Scope) -> Prediction:
+    folds = model.calibrated_classifiers_
+    mean = total(
+        _fold(fold, x, scope, f"calibrated_classifiers_[{i}]") for i, fold in enumerate(folds)
+    ) / len(folds)
+    return Prediction(Labels.of_largest(mean, model.classes_), mean)
+
+
+def _fold(fold: Any, x: Data, scope: Scope, name: str) -> Tensor:
+    method = first_method(fold.estimator, ["decision_function", "predict_proba"])
+    scores = response(fold.estimator, scope.convert(fold.estimator, x, name), method)
+    if fold.method == "temperature":
+        if method == "predict_proba":
+            logits = ops.log((both_classes(scores) if scores.rank == 1 else scores) + 1e-12)
+        else:
+            logits = ops.stack([-scores, scores], 1) if scores.rank == 1 else scores
+        return ops.softmax(float(fold.calibrators[0].beta_) * wide(logits))
+    each = [
+        wide(numeric(scope.convert(calibrator, Table.of(column(as_matrix(scores), i)), name), "predict"))
+        for i, calibrator in enumerate(fold.calibrators)
+    ]
+    if len(fold.classes) == 2:
+        return both_classes(each[0])
+    positions = np.searchsorted(np.unique(fold.classes), fold.estimator.classes_)[: len(each)]
+    return shares(spread(ops.stack(each, 1), positions, len(fold.classes)))

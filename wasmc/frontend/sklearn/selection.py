@@ -1,0 +1,40 @@
+"""Feature selection."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from wasmc.frontend.sklearn.numerics import names
+from wasmc.frontend.tabular import (
+    Data,
+    Prediction,
+    Scope,
+    Table,
+    converter,
+)
+
+
+@converter(
+    *names(
+        "GenericUnivariateSelect SelectFdr SelectFpr SelectFromModel SelectFwe SelectKBest SelectPercentile",
+        "SequentialFeatureSelector VarianceThreshold",
+    )
+)
+def selector(model: Any, x: Data, scope: Scope) -> Data:
+    from sklearn.utils._set_output import _get_output_config
+
+    if _get_output_config("transform", model)["dense"] == "default":
+        x = x.as_matrix() if isinstance(x, Table) else x
+        if not model.__sklearn_tags__().input_tags.allow_nan:
+            scope.checked(x)
+    kept = model.get_support(indices=True)
+    return x.select(kept) if len(kept) else Table((), x.height)
+
+
+@converter(*names("RFE RFECV"))
+def elimination(model: Any, x: Data, scope: Scope) -> Prediction:
+    kept = selector(model, x, scope)
+    if scope.transforms_only:
+        return Prediction(transform=kept)
+    return replace(scope.convert(model.estimator_, kept, "estimator_"), transform=kept)

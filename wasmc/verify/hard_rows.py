@@ -1,0 +1,83 @@
+"""Generates the records on which a conversion is most likely to be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from wasmc.base.dtypes import Array
+from wasmc.frontend.tabular.columns import Field
+from wasmc.frontend.tabular.model import RecordModel
+from wasmc.verify.texts import hard_texts
+
+Rows: TypeAlias = Array
+"""A matrix of objects: a float or NaN in a numeric column, and a string or None in the others."""
+
+_COUNT = 256
+_MAX_PROBES = 48
+_CHANGED = 0.3  # the share of a row's values that are moved to a threshold
+HUGE = "values beyond float32"
+
+
+def hard_rows(model: RecordModel, sample: Rows | None, rng: np.random.Generator) -> dict[str, Rows]:
+    """Groups of rows, each under a description."""
+    pools = [_pool(model, i, rng) for i in range(len(model.fields))]
+    drawn = np.column_stack([pool[rng.integers(len(pool), size=_COUNT)] for pool in pools])
+    for i, field in enumerate(model.fields):
+        if field.kind == "text":
+            drawn[:, i] = np.resize(pools[i], _COUNT)
+    if sample is None:
+        usual = on_thresholds = drawn
+    else:
+        usual = sample[rng.integers(len(sample), size=_COUNT)]
+        changed = (rng.random(drawn.shape) < _CHANGED) | [field.kind == "text" for field in model.fields]
+        on_thresholds = np.where(changed & [field.kind != "unused" for field in model.fields], drawn, usual)
+    numeric = [field.kind == "number" for field in model.fields]
+    probes: dict[str, list[Any]] = {
+        "missing values": [np.nan if field.kind == "number" else None for field in model.fields],
+        "unseen categories": [_unseen(field) for field in model.fields],
+        "infinite values": [rng.choice([np.inf, -np.inf]).item() if own else ... for own in numeric],
+        HUGE: [1e39 if own else ... for own in numeric],
+    }
+    groups = {name: _one_each(usual, model.fields, values, rng) for name, values in probes.items()}
+    return {
+        "values on thresholds": on_thresholds,
+        **{name: rows for name, rows in groups.items() if len(rows)},
+    }
+
+
+def _pool(model: RecordModel, position: int, rng: np.random.Generator) -> Array:
+    field = model.fields[position]
+    if field.kind == "text":
+        specs = [text.spec for text in model.schema.texts if text.column == position]
+        return np.array(hard_texts(specs, rng, _COUNT), object)
+    if field.kind == "category":
+        return np.array([*field.vocabulary.codes] or [None], object)
+    if field.levels or field.kind == "unused":
+        return np.array(field.levels or [0], np.float64).astype(object)
+    marks = np.concatenate([[], *field.landmarks])
+    marks = marks[abs(marks) < 1e30]
+    if not len(marks):
+        return np.r_[0, 1, 2, -1, rng.normal(size=12), rng.random(16) * 3].astype(object)
+    marks = rng.choice(marks, _COUNT)
+    narrow = marks.astype(np.float32)
+    beside = [np.nextafter(x, np.array(side, x.dtype)) for x in (marks, narrow) for side in (-np.inf, np.inf)]
+    return np.concatenate([marks, marks, narrow, *beside]).astype(object)
+
+
+def _unseen(field: Field) -> Any:
+    if field.kind == "category":
+        return max(field.vocabulary.codes, key=len, default="") + " (unseen)"
+    return float(max(field.levels)) + 1 if field.levels else ...
+
+
+def _one_each(usual: Rows, fields: Sequence[Field], values: Sequence[Any], rng: np.random.Generator) -> Rows:
+    """Rows in which one column has its entry of `values`, unless that is an ellipsis."""
+    columns = [i for i, field in enumerate(fields) if field.kind != "unused" and values[i] is not ...]
+    chosen = np.resize(rng.permutation(columns), min(_MAX_PROBES, 4 * len(columns)))
+    rows = usual[: len(chosen)].copy()
+    for row, column in zip(rows, chosen, strict=True):
+        row[column] = values[column]
+    return rows
