@@ -82,10 +82,13 @@ class Driver(Builder):
 
     def lay_out(self, slots: Iterable[Slot]) -> None:
         """Gives slots their addresses at the end of the arena, and makes sure that the memory is there."""
-        slots = list(slots)
-        for slot in slots:
-            self.set(slot.address, TOP.to(DType.U32))
-            self.set(TOP, self.call(runtime.after_slot(self.target), TOP, slot.size))
-        if slots:
+        self.claim([(slot.address, slot.size) for slot in slots])
+
+    def claim(self, blocks: Sequence[tuple[Var, Expr]]) -> None:
+        """Like `lay_out`, for addresses and float64 sizes."""
+        for address, length in blocks:
+            self.set(address, TOP.to(DType.U32))
+            self.set(TOP, self.call(runtime.after_slot(self.target), TOP, length))
+        if blocks:
             with self.when(~self.call(runtime.reach(self.target), TOP)):
                 self.fail([_NO_MEMORY])

@@ -14,7 +14,7 @@ from wasmc.graph.primitives.lowered import Once
 from wasmc.loop.expr import const, size
 from wasmc.loop.stmt import THREADS, Assign, Bind, Function, Return
 from wasmc.loop.target import Target
-from wasmc.program import branches, runtime
+from wasmc.program import branches, loops, runtime
 from wasmc.program.arena import Arena
 from wasmc.program.driver import DERIVED, TOP, Context, Driver, control
 from wasmc.program.interface import DETAILS, Interface, Port
@@ -22,7 +22,7 @@ from wasmc.program.memory import MemoryMap
 from wasmc.program.scope import Buffer, Scope, byte_size, emit
 from wasmc.program.statics import Statics
 
-assert branches  # importing it registers how control flow and checks are emitted
+assert branches and loops  # importing them registers how control flow and checks are emitted
 
 
 @dataclass(frozen=True)

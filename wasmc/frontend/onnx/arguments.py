@@ -111,7 +111,7 @@ def offsets(values: Ints) -> list[Dim]:
     return [signed(x) for x in elements(values)] if known is None else known
 
 
-def choose(attribute: str, value: object, options: Mapping[object, _T]) -> _T:
+def choose(attribute: str, value: str, options: Mapping[str, _T]) -> _T:
     """What an attribute's value stands for."""
     one_of(attribute, value, *options)
     return options[value]

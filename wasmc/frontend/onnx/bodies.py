@@ -21,7 +21,7 @@ class Captures:
     def __init__(self, scope: Scope, names: Iterable[str]) -> None:
         self._scope = scope
         self._sources: dict[Tensor, Tensor] = {}
-        self._names = {name: map_tensors(value, self._inner) for name, value in scope.visible(names).items()}
+        self._names = {name: map_tensors(value, self.add) for name, value in scope.visible(names).items()}
 
     @property
     def operands(self) -> list[Tensor]:
@@ -32,7 +32,8 @@ class Captures:
         frame = Frame([*own, *self._sources], self._scope.frame, self._sources)
         return replace(self._scope, frame=frame, names=dict(self._names))
 
-    def _inner(self, x: Tensor) -> Tensor:
+    def add(self, x: Tensor) -> Tensor:
+        """What stands for `x` inside."""
         if ops.value_of(x) is not None or ops.sizes_in(x) is not None:
             return x
         parameter = ops.stand_in(x)

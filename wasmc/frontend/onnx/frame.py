@@ -27,6 +27,7 @@ class Frame:
         self.depth: int = outer.depth + 1 if outer else 0
         self.sources = sources or {}
         self.decided: dict[Tensor, bool] = {}  # conditions whose value is known in this branch
+        self.steps: tuple[Symbol, ...] = outer.steps if outer else ()  # of the loops around it
         self._unrounded: dict[Tensor, Tensor] = {}
 
     def widened(self, x: Tensor) -> Tensor:

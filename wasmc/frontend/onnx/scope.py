@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from onnx import AttributeProto
 from onnx.defs import OpSchema
@@ -74,6 +75,7 @@ class Scope:
     opsets: Opsets
     names: dict[str, Value] = field(default_factory=dict)
     passed: Attributes = field(default_factory=dict)
+    serial: Iterator[int] = field(default_factory=count)  # tells apart nodes that must not be merged
     label: str = ""  # set inside ONNX's own functions, whose nodes mean nothing to the user
 
     def inline(self, body: Body, inputs: Sequence[Value] = ()) -> Values:

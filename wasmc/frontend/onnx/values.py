@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -47,3 +47,25 @@ def map_tensors(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
     if isinstance(value, list):
         return [change(x) for x in value]
     return None if value is None else change(value)
+
+
+def flattened(values: Iterable[Value]) -> list[Tensor]:
+    return [x for value in values for x in tensors_in(value)]
+
+
+def rebuilt(like: Iterable[Value], tensors: Sequence[Tensor]) -> tuple[Value, ...]:
+    """The inverse of `flattened`, from the first of `tensors`."""
+    remaining = iter(tensors)
+    return tuple(map_tensors(value, lambda _: next(remaining)) for value in like)
+
+
+def kind_of(value: Value) -> object:
+    """All about a value that must be the same on every path to it."""
+    extra = (
+        value.element_type
+        if isinstance(value, Coded)
+        else value.common
+        if isinstance(value, Ragged)
+        else None
+    )
+    return type(value), extra, [(x.dtype, x.rank) for x in tensors_in(value)]

@@ -42,6 +42,7 @@ from wasmc.graph.ops.indexing import (
     validate,
 )
 from wasmc.graph.ops.linear import conv, matmul, pool, windows
+from wasmc.graph.ops.loops import loop, scan
 from wasmc.graph.ops.reductions import (
     accumulate,
     arg_reduce,
@@ -126,6 +127,7 @@ __all__ = [
     "log1p",
     "lookup",
     "lookup_along",
+    "loop",
     "matmul",
     "maximum",
     "mean",
@@ -148,6 +150,7 @@ __all__ = [
     "require",
     "reshape",
     "rint",
+    "scan",
     "scatter",
     "sigmoid",
     "sin",

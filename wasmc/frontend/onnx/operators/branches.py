@@ -11,7 +11,7 @@ from wasmc.frontend.onnx.bodies import Captures
 from wasmc.frontend.onnx.registry import operator
 from wasmc.frontend.onnx.scope import Call, Fork, Scope, Values
 from wasmc.frontend.onnx.structure import Body, check_nesting
-from wasmc.frontend.onnx.values import Value, map_tensors, tensors_in
+from wasmc.frontend.onnx.values import flattened, kind_of, rebuilt
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -62,10 +62,10 @@ class _Choice(Fork):
         valid = [outcome for outcome in outcomes if not isinstance(outcome, ModelError)]
         if not valid:
             raise ModelError(str(outcomes[0]))
-        if list(map(_kind, valid[0])) != list(map(_kind, valid[-1])):
+        if list(map(kind_of, valid[0])) != list(map(kind_of, valid[-1])):
             return None
         graphs = {
-            side: scope.frame.builder.finish([x for value in outcome for x in tensors_in(value)])
+            side: scope.frame.builder.finish(flattened(outcome))
             for side, (scope, outcome) in enumerate(zip(scopes, outcomes, strict=True))
             if not isinstance(outcome, ModelError)
         }
@@ -76,10 +76,4 @@ class _Choice(Fork):
                 )
         results = ops.branch(self.condition, graphs[0], graphs[1], captures.operands)
         call.scope.frame.builder.add(*results, label=call.step.name)
-        remaining = iter(results)
-        return tuple(map_tensors(value, lambda _: next(remaining)) for value in valid[0])
-
-
-def _kind(value: Value) -> object:
-    extra = getattr(value, "element_type", None), getattr(value, "common", None)
-    return type(value), extra, [(x.dtype, x.rank) for x in tensors_in(value)]
+        return rebuilt(valid[0], results)

@@ -6,7 +6,9 @@ import re
 from collections import Counter
 
 from wasmc.base import dims
+from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
+from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.registry import MICROSOFT, operator
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
@@ -58,6 +60,26 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return x
     return x * factor if x.dtype.is_float else ops.cast(ops.cast(x, DType.F64) * factor, x.dtype)
+
+
+@operator("Det")
+def determinant(x: Tensor) -> Tensor:
+    """By elimination with partial pivoting. A row that was the pivot becomes zero, and stays put."""
+    *batch, _, size = x.shape
+
+    def eliminate(column: Dim, product: Tensor, matrix: Tensor, unused: Tensor) -> list[Tensor]:
+        entries, rows = ops.narrow(matrix, -1, column, 1), ops.positions_along(matrix, -2)
+        best = ops.arg_reduce(Fn.MAX, ops.where(unused, abs(entries), -1), -2, keepdims=True)
+        chosen = ops.equal(rows, best)
+        row = ops.reduce_sum(ops.where(chosen, matrix, 0), -2, keepdims=True)
+        pivot = ops.narrow(row, -1, column, 1)
+        swaps = ops.reduce_sum(ops.cast(unused & (rows < best), DType.I32), -2, keepdims=True)
+        product *= ops.reshape(ops.where(ops.equal(swaps & 1, 1), -pivot, pivot), batch)
+        return [product, matrix - entries / ops.where(ops.equal(pivot, 0), 1, pivot) * row, unused & ~chosen]
+
+    square = ops.with_shape(x, (*batch, size, size))
+    initial = [ops.full(batch, 1, x.dtype), square, ops.full((*batch, size, 1), 1, DType.BOOL)]
+    return ops.scan(size, initial, [], eliminate)[0]
 
 
 @operator("Einsum")

@@ -102,20 +102,27 @@ def pad_or_crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim], fill: Op
 def _pad_from_itself(x: Tensor, axis: int, before: Dim, after: Dim, mode: str) -> Tensor:
     if before == after == 0:
         return x
-    size = x.shape[axis]
-    message = (f"an empty axis cannot be padded in mode {mode}",)
-    x = ops.require(x, Requirement(dims.minimum(before + after, 1), size, message, exact=False))
+    size, widest = x.shape[axis], dims.maximum(before, after)
+    # As in onnxruntime and PyTorch, one reflection must be enough. That makes the margins plain views.
+    mirrors = mode == "reflect" and not dims.at_most(size, widest)
+    message = ("the size ", size, " is too small to pad by ", widest, f" in mode {mode}")
+    x = ops.require(x, Requirement(dims.minimum(widest, 1) + widest * mirrors, size, message, exact=False))
+    if mirrors:
+        margins = [ops.narrow(x, axis, before, before, -1), ops.narrow(x, axis, size - 2, after, -1)]
+    else:
+        spans = (ops.iota(before) - before, ops.iota(after) + size)
+        margins = [ops.lookup(x, folded_positions(span, size, mode), axis) for span in spans]
+    return ops.concat([margins[0], x, margins[1]], axis)
 
-    def margin(first: Dim, length: Dim) -> Tensor:
-        positions = ops.iota(length) + first
-        if mode == "edge":
-            return ops.lookup(x, ops.clip(positions, 0, size - 1), axis)
-        period = dims.maximum({"wrap": size, "reflect": 2 * size - 2, "symmetric": 2 * size}[mode], 1)
-        positions = ops.fmod(ops.fmod(positions, period) + period, period)
-        mirrored = period - int(mode == "symmetric") - positions
-        return ops.lookup(x, positions if mode == "wrap" else ops.minimum(positions, mirrored), axis)
 
-    return ops.concat([margin(-before, before), x, margin(size, after)], axis)
+def folded_positions(positions: Tensor, size: Dim, mode: str) -> Tensor:
+    """Moves positions into an axis, as NumPy's `pad` does in that mode."""
+    if mode == "edge":
+        return ops.clip(positions, 0, size - 1)
+    period = dims.maximum({"wrap": size, "reflect": 2 * size - 2, "symmetric": 2 * size}[mode], 1)
+    rest = ops.fmod(positions, period)
+    rest = ops.where(rest < 0, rest + period, rest)
+    return rest if mode == "wrap" else ops.minimum(rest, period - int(mode == "symmetric") - rest)
 
 
 @operator("Trilu")
