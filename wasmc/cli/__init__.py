@@ -13,6 +13,7 @@ from wasmc.base.errors import WasmcError
 from wasmc.cli.compile import compile_command
 from wasmc.cli.inspect import inspect_command
 from wasmc.cli.run import run_command
+from wasmc.cli.serve import serve_command
 from wasmc.cli.terminal import printable, warn
 from wasmc.cli.verify import verify_command
 
@@ -54,7 +55,7 @@ def _explain(error: Exception) -> str:
 @click.group(
     "wasmc",
     cls=_Commands,
-    commands=[compile_command, run_command, verify_command, inspect_command],
+    commands=[compile_command, run_command, verify_command, inspect_command, serve_command],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wasmc")

@@ -1,0 +1,34 @@
+"""`wasmc serve`."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from pathlib import Path
+
+import click
+
+from wasmc.cli.options import PATH
+from wasmc.cli.terminal import say
+
+_USUAL_PORT = 8000
+
+
+@click.command("serve")
+@click.argument("folder", metavar="BUNDLE", type=PATH)
+@click.option("--port", type=click.IntRange(0, 65535), help=f"[default: {_USUAL_PORT}, or else a free one]")
+def serve_command(folder: Path, port: int | None) -> None:
+    """Serve a page on which to try BUNDLE, to this machine only."""
+    from wasmc.base.errors import WasmcError
+    from wasmc.serve import serve
+
+    try:
+        server = serve(folder, _USUAL_PORT if port is None else port)
+    except WasmcError:
+        if port is not None:
+            raise
+        server = serve(folder, 0)
+    with server, contextlib.suppress(KeyboardInterrupt):
+        say(f"Try {folder} at {server.url} and stop with Ctrl-C.")
+        while True:
+            time.sleep(3600)
