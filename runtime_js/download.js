@@ -13,8 +13,11 @@ export function openUrl(file, { baseUrl, signal }) {
   const fs = !/^(https?|data):/.test(url) && globalThis.process?.getBuiltinModule?.("fs");
   const open = async () => {
     if (fs) {
-      const stream = fs.createReadStream(/^file:/.test(url) ? new URL(url) : url, { highWaterMark: 1 << 20 });
-      return /** @type {any} */ (ReadableStream).from(stream);
+      // The file opens at the first read. Before that, nobody would hear of an error, and Node would exit.
+      const chunks = async function* () {
+        yield* fs.createReadStream(/^file:/.test(url) ? new URL(url) : url, { highWaterMark: 1 << 20 });
+      };
+      return /** @type {any} */ (ReadableStream).from(chunks());
     }
     const response = await fetch(url, { signal });
     if (!response.ok) throw `HTTP ${response.status}`;

@@ -53,7 +53,7 @@ export async function loadInWorker(
     worker.onerror = (/** @type {ErrorEvent} */ { message }) =>
       end(
         new Error(
-          `the model's worker failed: ${message ?? "cannot load worker-host.js; serve it from this origin"}`,
+          `the model's worker failed: ${message ?? "serve worker-host.js from this origin, or with Vite 7 set optimizeDeps.exclude"}`,
         ),
       );
   }

@@ -62,15 +62,8 @@ def write_documents(
 def _package_json(name: str, binaries: Binaries, scripts: Collection[str]) -> str:
     inline = "inline.js" in scripts
     types = {"types": "./index.d.ts"}
-    # Bundlers that copy the files behind `new URL` set one of the first three conditions. esbuild, which
-    # silently drops them, sets only "module", and gets an entry that holds its files.
-    main = {
-        **dict.fromkeys(("webpack", "production", "development"), "./index.js"),
-        "module": "./inline.js" if inline else "./embedded.js",
-        "default": "./index.js",
-    }
     exports = {
-        ".": types | main,
+        ".": {**types, **_main_conditions(inline)},
         "./external": types | {"default": "./index.js"},
         **({"./inline": types | {"default": "./inline.js"}} if inline else {}),
         "./worker": {"types": "./worker.d.ts", "default": "./worker.js"},
@@ -90,6 +83,20 @@ def _package_json(name: str, binaries: Binaries, scripts: Collection[str]) -> st
         "engines": {"node": ">=20.16"},
     }
     return json.dumps(package, indent=2) + "\n"
+
+
+def _main_conditions(inline: bool) -> dict[str, object]:
+    """Which entry each toolchain gets. Those that lose the files behind `new URL` need their own."""
+    moved = "./inline.js" if inline else "./installed.js"
+    bundlers = ("webpack", "production", "development", "module")
+    return {
+        "node": {**dict.fromkeys(bundlers, moved), "default": "./index.js"},
+        "webpack": "./index.js",
+        "production": "./index.js",
+        "development": moved,  # Vite's dev server
+        "module": "./inline.js" if inline else "./embedded.js",  # esbuild sets none of the above
+        "default": "./index.js",
+    }
 
 
 def _row(port: Port, data: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Callable, Mapping, Sequence
 
 from wasmc.bundle.binaries import Binaries, Binary
-from wasmc.bundle.javascript import Symbol, literal, symbols_in
+from wasmc.bundle.javascript import Call, Symbol, literal, symbols_in
 from wasmc.bundle.linker import link
 from wasmc.bundle.script import describe_files
 from wasmc.bundle.templates import render
@@ -14,18 +14,19 @@ from wasmc.program.interface import Interface
 
 _LOAD = Symbol("load.js", "loadModel")
 _OPEN_URL = Symbol("download.js", "openUrl")
+_OPEN_INSTALLED = Symbol("relocate.js", "openInstalled")
 _OPEN_EMBEDDED = Symbol("embedded.js", "openEmbedded")
 _FROM_BASE64 = Symbol("embedded.js", "fromBase64")
 
 
 def write_entries(
-    interface: Interface, model: Mapping[str, object], binaries: Binaries, inline: bool
+    name: str, interface: Interface, model: Mapping[str, object], binaries: Binaries, inline: bool
 ) -> dict[str, str]:
     """The source of each script, by file name."""
     checksums = {file.name: file.checksum() for file in binaries.all()}
 
     def entry(
-        opener: Symbol,
+        opener: Symbol | Call,
         source: Callable[[Binary], str],
         uses: Sequence[Symbol] = (),
         imports: Sequence[str] = (),
@@ -35,8 +36,7 @@ def write_entries(
         return render("entry.js", imports=imports, runtime=runtime, spec=literal(spec))
 
     scripts = {
-        # Bundlers look for exactly this expression, and copy the file that it names.
-        "index.js": entry(_OPEN_URL, lambda file: f'new URL("./{file.name}",import.meta.url)'),
+        "index.js": entry(_OPEN_URL, _url),
         "worker.js": render("worker.js", runtime=link([Symbol("worker-client.js", "loadInWorker")])),
         "worker-host.js": render("worker-host.js", runtime=link([Symbol("worker-host.js", "hostModel")])),
     }
@@ -51,4 +51,10 @@ def write_entries(
         scripts["embedded.js"] = entry(
             _OPEN_EMBEDDED, lambda file: f"${names.index(file.name)}", imports=names
         )
+        scripts["installed.js"] = entry(Call(_OPEN_INSTALLED, (name,)), _url)
     return scripts
+
+
+def _url(file: Binary) -> str:
+    """Bundlers look for exactly this expression, and copy the file that it names."""
+    return f'new URL("./{file.name}",import.meta.url)'

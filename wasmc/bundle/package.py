@@ -74,7 +74,7 @@ def make_package(
 
     model = describe_model(interface, build, known_answer(artifact), extensions)
     usage = write_usage(name, interface, extensions)
-    texts = write_entries(interface, model, binaries, inline)
+    texts = write_entries(name, interface, model, binaries, inline)
     texts |= write_documents(name, usage, interface, extensions, binaries, list(texts))
     files = {file.name: file.content for file in binaries.all()}
     files |= {path: text.encode() for path, text in texts.items()}

@@ -28,7 +28,7 @@ def known_answer(artifact: Artifact) -> Call | None:
     if not vectorized or len(artifact.modules) == 1 or artifact.interface.steps:
         return None
     runners: dict[str, WasmtimeRunner] = {}
-    for patterns in _candidates(artifact.interface):
+    for attempt, patterns in enumerate(_candidates(artifact.interface)):
         feed = {name: _fill(dims, levels, scale) for name, dims, levels, scale in patterns}
         results = []
         try:
@@ -39,6 +39,8 @@ def known_answer(artifact: Artifact) -> Call | None:
         except InputError:
             continue
         except OutOfFuelError:
+            if attempt:  # from here on the inputs only grow
+                return None
             runners.clear()  # a module that was stopped midway has lost its stack pointer
             continue
         answers = [
@@ -56,7 +58,7 @@ def known_answer(artifact: Artifact) -> Call | None:
 def _candidates(interface: Interface) -> Iterator[list[_Pattern]]:
     """Sizes that fill a vector and leave a tail; the smallest; then one example that is long enough."""
     seen = []
-    for first, others in ((5, 5), (1, 1), (1, 32), (1, 512)):
+    for first, others in ((5, 5), (1, 1), *((1, 2**power) for power in range(5, 11))):
         sizes = {name: others if index else first for index, name in enumerate(interface.sizes)}
         patterns: list[_Pattern] = [
             (

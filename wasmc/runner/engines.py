@@ -62,6 +62,7 @@ _FIREFOX_PREFERENCES = {
     "browser.startup.homepage_override.mstone": "ignore",
     "browser.newtabpage.enabled": False,
     "dom.ipc.processPrelaunch.enabled": False,
+    "dom.allow_scripts_to_close_windows": True,
     "dom.max_script_run_time": 0,
     "dom.timeout.enable_budget_timer_throttling": False,
     "privacy.reduceTimerPrecision": False,

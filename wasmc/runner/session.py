@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -50,7 +51,6 @@ class Session:
         self.timeout = timeout
         self._calls: queue.Queue[bytes] = queue.Queue()
         self._answers: queue.Queue[bytes] = queue.Queue()
-        self._closed = False
         with contextlib.ExitStack() as stack:
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="wasmc-", ignore_cleanup_errors=True))
@@ -75,7 +75,7 @@ class Session:
                 raise EngineError(f"cannot start {program}: {error.strerror}") from None
             stack.callback(self._kill)
             self._await_answer(_START_SECONDS)
-            self._resources = stack.pop_all()
+            self._release = weakref.finalize(self, stack.pop_all().close)  # at exit at the latest
 
     def mount(self, name: str, path: str | os.PathLike[str]) -> None:
         """Makes a file or folder appear as `name` under `root`."""
@@ -96,7 +96,7 @@ class Session:
 
     def call(self, script: str, name: str, *values: object) -> Any:
         """Awaits the export `name` of the module `script`. Values are JSON or arrays: see `wire`."""
-        if self._closed:
+        if not self._release.alive:
             raise EngineError(f"{self.engine} has been stopped")
         self._calls.put(encode_message({"script": f"./{script}", "name": name, "values": values}))
         try:
@@ -118,8 +118,7 @@ class Session:
         return self.call(f"{RUNTIME}/harness/agent.js", "visit", url)
 
     def close(self) -> None:
-        self._closed = True
-        self._resources.close()
+        self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -136,7 +135,8 @@ class Session:
         self.write(
             f"{secret}.js",
             f'import {{ answerCalls }} from "./{RUNTIME}/harness/agent.js";\n'
-            f'await answerCalls("{self.server.url}{secret}", import.meta.url);\n',
+            f'await answerCalls("{self.server.url}{secret}", import.meta.url)'
+            ".finally(() => globalThis.close?.());\n",  # the engine ends even if Python was killed
         )
         self.write(
             f"{secret}.html", f'<!doctype html><body><script type="module" src="{secret}.js"></script>'

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+import weakref
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,8 +14,12 @@ import wasmtime
 from wasmc.base.dtypes import Array
 from wasmc.base.errors import BundleError, InputError, WasmcError
 from wasmc.codegen.artifact import Artifact
+from wasmc.codegen.shared_memory import shared_pages, unshared
 from wasmc.program.interface import CONTROL, DETAILS
 from wasmc.runner.feeds import check_feed
+
+_ABSENT_WORKERS = 2
+"""wasmtime cannot share a memory. A threaded variant still cuts its loops up, and runs every part itself."""
 
 
 class OutOfFuelError(WasmcError):
@@ -24,7 +29,7 @@ class OutOfFuelError(WasmcError):
 class WasmtimeRunner:
     """An instance of `variant`, by default the artifact's first. Threads may share it: runs take turns.
 
-    With `fuel`, each call into the module may execute about that many instructions, and relaxed SIMD
+    With `fuel`, a run may execute about that many instructions, and relaxed SIMD
     gives the same results on every CPU.
     """
 
@@ -42,10 +47,17 @@ class WasmtimeRunner:
         config.wasm_relaxed_simd_deterministic = config.consume_fuel = fuel is not None
         engine = wasmtime.Engine(config)
         self._store = wasmtime.Store(engine)
+        # At exit, wasmtime's own finalizers would run after its library is gone, and print errors.
+        weakref.finalize(self, _close, self._store, engine)
         linker = wasmtime.Linker(engine)
         linker.define_func("env", "tick", wasmtime.FuncType([wasmtime.ValType.i32()], []), self._clock.tick)
         try:
-            module = wasmtime.Module(engine, artifact.modules[self.variant])
+            code = artifact.modules[self.variant]
+            if threaded := shared_pages(code) is not None:
+                code, *limits = unshared(code)
+                private = wasmtime.Memory(self._store, wasmtime.MemoryType(wasmtime.Limits(*limits)))
+                linker.define(self._store, "env", "memory", private)
+            module = wasmtime.Module(engine, code)
             self._exports = linker.instantiate(self._store, module).exports(self._store)
         except wasmtime.WasmtimeError as error:
             raise BundleError(f"wasmtime cannot load the {self.variant} module: {error}") from None
@@ -55,6 +67,10 @@ class WasmtimeRunner:
         weights = np.frombuffer(artifact.weights, np.uint8)
         self._view(self.interface.weights_address, weights.dtype, weights.shape)[...] = weights
         self._call("init")
+        if threaded:
+            hire = self._exports["hire"]
+            assert isinstance(hire, wasmtime.Func)
+            hire(self._store, _ABSENT_WORKERS)
 
     @property
     def memory_bytes(self) -> int:
@@ -85,7 +101,7 @@ class WasmtimeRunner:
         function = self._exports[name]
         assert isinstance(function, wasmtime.Func)
         if self._fuel is not None:
-            self._store.set_fuel(self._fuel)
+            self._store.set_fuel(2**62 if name == "init" else self._fuel)
         try:
             status = function(self._store)
         except wasmtime.Trap as trap:
@@ -106,6 +122,11 @@ class WasmtimeRunner:
             return np.empty(shape, dtype)
         memory = memoryview(self._memory.get_buffer_ptr(self._store))
         return np.frombuffer(memory, dtype, count, address).reshape(shape)
+
+
+def _close(store: wasmtime.Store, engine: wasmtime.Engine) -> None:
+    store.close()
+    engine.close()
 
 
 class _Clock:

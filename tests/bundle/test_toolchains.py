@@ -1,0 +1,204 @@
+"""Packed with npm and installed, a bundle predicts in each toolchain without any configuration for it."""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.bundle.affine import affine, table
+from wasmc.bundle.bundle import Bundle
+from wasmc.runner.session import Session
+
+REPOSITORY = Path(__file__).parents[2]
+TOOLS = REPOSITORY / "node_modules" / ".bin"
+ENVIRONMENT = {
+    **os.environ,
+    "NEXT_TELEMETRY_DISABLED": "1",
+    "NEXT_IGNORE_INCORRECT_LOCKFILE": "1",
+    "NO_UPDATE_NOTIFIER": "1",
+}
+
+# "small" has the inline entry. "large" stands for a network: no inline entry, and weights in several files.
+PREDICT = """
+export async function predict(...loaders) {
+  const answers = [];
+  for (const load of loaders) {
+    const model = await load();
+    const feed = { x: { data: Float32Array.of(1, 1, 1, 1), dims: [1, 4] }, ids: { data: [99], dims: [1] } };
+    answers.push([...(await model.run(feed)).y.data]);
+    model.dispose();
+  }
+  return answers;
+}
+"""
+IMPORTS = """
+import { load as small } from "small";
+import { load as large } from "@scope/large";
+import { predict } from "./predict.js";
+"""
+ANSWERS = [table()[99].tolist(), table(5000, seed=1)[99].tolist()]
+REPORT = '.catch((error) => `${error}`).then((answer) => parent.postMessage(answer, "*"));'
+
+
+def run(project, *command):
+    result = subprocess.run(
+        command, cwd=project, env=ENVIRONMENT, capture_output=True, text=True, timeout=300
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def write(project, files):
+    for name, text in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(text)
+
+
+def page(script):
+    return f'<!doctype html><script type="module" src="{script}"></script>'
+
+
+@contextlib.contextmanager
+def serving(project, *command):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    process = subprocess.Popen(
+        [*command, "--port", str(port)], cwd=project, env=ENVIRONMENT, start_new_session=True
+    )
+    try:
+        while True:
+            assert process.poll() is None
+            with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}/"
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def project():
+    """An application that has both bundles installed. It lies in the repository, to find the tools there."""
+    (REPOSITORY / "build").mkdir(exist_ok=True)
+    project = Path(tempfile.mkdtemp(prefix="app-", dir=REPOSITORY / "build"))
+    Bundle(affine()).save(project / "made" / "small")
+    Bundle(affine(5000, seed=1)).save(project / "made" / "large", "@scope/large", split=50_000)
+    write(
+        project,
+        {
+            "package.json": '{"private": true, "type": "module"}',
+            "predict.js": PREDICT,
+            "main.js": f"{IMPORTS} predict(small, large){REPORT}",
+            "all.js": f"""{IMPORTS}
+                import {{ load as inline }} from "small/inline";
+                import {{ load as threaded }} from "@scope/large/worker";
+                predict(small, large, inline, threaded){REPORT}""",
+            "index.html": page("/all.js"),
+        },
+    )
+    archives = run(project, "npm", "pack", "--offline", "--silent", "./made/small", "./made/large").split()
+    run(project, "npm", "install", "--offline", "--no-audit", "--no-package-lock", *archives)
+    shutil.rmtree(project / "made")
+    yield project
+    shutil.rmtree(project)
+
+
+@pytest.fixture(scope="module")
+def browser(project):
+    with Session("chromium", timeout=120, isolated=False) as session:
+        session.mount("app", project)
+        yield session
+
+
+@pytest.mark.parametrize("name", ["small", "@scope/large"])
+def test_publint_finds_nothing_and_the_package_reads_back(project, name):
+    folder = project / "node_modules" / name
+    run(project, TOOLS / "publint", "--strict", "--pack", "false", folder)
+    assert Bundle.load(folder).variants == ("relaxed", "simd", "scalar")
+
+
+def test_node(project):
+    script = f"""{IMPORTS}
+        import {{ load as inline }} from "small/inline";
+        import {{ load as threaded }} from "@scope/large/worker";
+        await threaded(); // never disposed, and still Node exits
+        console.log(JSON.stringify(await predict(small, large, inline, threaded)));"""
+    assert run(project, "node", "--input-type=module", "-e", script).strip() == str(ANSWERS * 2).replace(
+        " ", ""
+    )
+
+
+def test_esbuild_for_node(project):
+    write(
+        project, {"cli.js": f"{IMPORTS} predict(small, large).then((a) => console.log(JSON.stringify(a)));"}
+    )
+    run(project, TOOLS / "esbuild", "cli.js", "--bundle", "--platform=node", "--outfile=cli/out.cjs")
+    assert run(project, "node", "cli/out.cjs").strip() == str(ANSWERS).replace(" ", "")
+
+
+@pytest.mark.browser
+def test_esbuild(project, browser):
+    run(project, TOOLS / "esbuild", "main.js", "--bundle", "--minify", "--outdir=esbuild")
+    write(project, {"esbuild/index.html": page("main.js")})
+    assert browser.visit("app/esbuild/") == ANSWERS
+
+
+@pytest.mark.browser
+def test_vite_build(project, browser):
+    run(project, TOOLS / "vite", "build", "--base=./", "--outDir=vite")
+    assert browser.visit("app/vite/") == ANSWERS * 2
+
+
+@pytest.mark.browser
+def test_vite_dev(project, browser):
+    with serving(project, TOOLS / "vite", "--host", "127.0.0.1", "--strictPort") as url:
+        assert browser.visit(url) == ANSWERS * 2
+
+
+@pytest.mark.browser
+def test_webpack(project, browser):
+    script = """
+        import webpack from "webpack";
+        webpack({ mode: "production", entry: "./all.js", output: { path: process.cwd() + "/webpack" } },
+          (error, stats) => console.log(error ?? stats.toString("errors-warnings")));"""
+    assert (
+        run(project, "node", "--input-type=module", "-e", script).strip() == "webpack compiled successfully"
+    )
+    write(project, {"webpack/index.html": '<!doctype html><script src="main.js"></script>'})
+    assert browser.visit("app/webpack/") == ANSWERS * 2
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("bundler", ["--turbopack", pytest.param("--webpack", marks=pytest.mark.large)])
+def test_next_on_the_client_and_the_server(project, browser, bundler):
+    imports = IMPORTS.replace("./predict", "../predict")
+    write(
+        project,
+        {
+            "app/layout.js": "export default ({ children }) => <html><body>{children}</body></html>;",
+            "app/page.js": f"""{imports}
+                import Client from "./client.js";
+                export const dynamic = "force-dynamic";
+                export default async () =>
+                  <Client server={{await predict(small, large).catch(String)}} />;""",
+            "app/client.js": f""""use client";{imports}
+                import {{ useEffect }} from "react";
+                import {{ load as threaded }} from "small/worker";
+                export default function Client({{ server }}) {{
+                  useEffect(() => {{
+                    predict(small, large, threaded).then((client) => ({{ client, server }})){REPORT}
+                  }});
+                }}""",
+        },
+    )
+    run(project, TOOLS / "next", "build", bundler)
+    with serving(project, TOOLS / "next", "start", "--hostname", "127.0.0.1") as url:
+        assert browser.visit(url) == {"client": [*ANSWERS, ANSWERS[0]], "server": ANSWERS}
