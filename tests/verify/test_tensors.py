@@ -67,6 +67,20 @@ def test_a_module_that_refuses_everything_fails():
         verify(source_of(dense()), only=refuse)
 
 
+def test_a_module_that_refuses_one_valid_size_fails():
+    with pytest.raises(VerificationError, match=r"'x' \[1, 4\].*refuses the input"):
+        verify(source_of(dense()), only=lambda feed: (refuse if len(feed["x"]) == 1 else right)(feed))
+
+
+def test_asks_for_a_sample_when_it_finds_no_valid_input():
+    model = parse("(float[77] x, int64[2] parts) => (float[?] y, float[?] z) { y, z = Split(x, parts) }")
+    verdict = verify(source_of(model), only=evaluator_of(model))
+    assert verdict.reference is None
+    assert "cannot split the size 77). Give some with --sample" in verdict.notes[-1]
+    sample = {"x": np.ones(77, np.float32), "parts": np.array([70, 7])}
+    assert verify(source_of(model), sample, only=evaluator_of(model)).reference == "onnxruntime"
+
+
 @pytest.mark.parametrize("wrong", [{"then": 2.5}, {"otherwise": 2.5}])
 def test_finds_a_fault_in_either_branch(wrong):
     with pytest.raises(VerificationError):

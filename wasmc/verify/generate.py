@@ -73,6 +73,8 @@ def _values(
     bounds = [
         resolve(dim, sizes) for dim in hints.below if isinstance(dim, int) or dim.symbols <= sizes.keys()
     ]
+    if "len" in name.lower() and x.dtype.is_integer and x.rank <= 1 and not cautious:
+        return np.full(shape, min(bounds) - 1 if bounds else max(sizes.values(), default=1))
     if bounds:
         return rng.integers(0, max(min(bounds), 1), shape)
     if "mask" in name.lower() or x.dtype is DType.BOOL:
@@ -81,8 +83,6 @@ def _values(
         return rng.uniform(0.1, 0.9, shape) if cautious else rng.normal((0, 0.5, -0.5)[seed % 3], 1, shape)
     if cautious:
         return np.ones(shape)
-    if "len" in name.lower() and x.rank <= 1:
-        return np.full(shape, max(sizes.values(), default=1))
     if x.dtype.itemsize == 1:
         return rng.integers(int(x.dtype.lowest), int(x.dtype.highest), shape, endpoint=True)
     if len(hints.notable) > 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -39,7 +40,7 @@ def verify_tensors(
 ) -> Verdict:
     """Uses the first reference that can run the model. Raises `VerificationError` on a mismatch."""
     notes: list[str] = []
-    own = Reference("wasmc's own evaluator", partial(evaluate, source.graph))
+    own = _own_reference(source)
     for position, reference in enumerate((*source.references, own)):
         trial = _Trial(source, reference, source.references[position + 1 :], runners, progress)
         if sample is not None:
@@ -52,13 +53,22 @@ def verify_tensors(
             notes.append(
                 f"The modules agree with {own.name}, which does not show that the model was read right."
             )
-        elif reference is not own:
+        elif trial.refusal and reference is not own:
             notes.append(f"{reference.name} could not run the model: {trial.refusal}")
-    if sample is None and not trial.inputs:
+    if trial.complaint and not trial.inputs:
         notes.append(
-            "The model accepts none of the inputs that wasmc made up. Give real input with --sample."
+            f"The model accepts no input that wasmc made up ({trial.complaint}). Give some with --sample."
         )
     return Verdict(None, tuple(runners), 0, 0, source.tolerance, tuple(notes))
+
+
+def _own_reference(source: Source) -> Reference:
+    return Reference("wasmc's own evaluator", partial(evaluate, source.graph))
+
+
+def _describe(feed: Feed) -> str:
+    shapes = (f"{name!r} {list(x.shape) if x.ndim else x}" for name, x in feed.items())
+    return f"generated input ({', '.join(shapes)})"
 
 
 class _Trial:
@@ -75,7 +85,8 @@ class _Trial:
         self.source, self.reference, self.others = source, reference, others
         self.runners, self.progress = runners, progress
         self.inputs = 0
-        self.refusal = "no input was found"
+        self.refusal = ""  # the reference's last
+        self.complaint = ""  # the module's last, about generated input
         self._error = 0.0
         self._told: set[str] = set()
         self._notes: dict[str, None] = {}
@@ -122,30 +133,12 @@ class _Trial:
                 break
             if chosen := self._choose(candidates):
                 feed, expected, result = chosen
-                shapes = ", ".join(f"{name!r} {list(x.shape) if x.ndim else x}" for name, x in feed.items())
-                self._compare(f"generated input ({shapes})", feed, expected, first=result)
+                self._compare(_describe(feed), feed, expected, first=result)
 
-    def _choose(self, candidates: Iterator[Feed]) -> tuple[Feed, Feed, Feed | None] | None:
-        """A feed that the original accepts, with its outputs and those of the first variant.
-
-        The module screens the candidates, because it refuses quickly and safely. If it refuses them all,
-        the original gets to see some, lest a module that refuses everything pass.
-        """
-        refused: list[Feed] = []
-
-        def screened() -> Iterator[tuple[Feed, Feed | None]]:
-            accepted = False
-            for feed in candidates:
-                if isinstance(result := self._first_result(feed), InputError):
-                    refused.extend([feed][: _MAX_TRIES - len(refused)])
-                else:
-                    accepted = True
-                    yield feed, result
-            if not accepted and not self.inputs:
-                yield from ((feed, None) for feed in refused)
-
+    def _choose(self, candidates: Iterator[Feed]) -> tuple[Feed, Feed, Feed] | None:
+        """A feed that the original accepts, with its outputs and those of the first variant."""
         fallback = None
-        for feed, result in islice(screened(), _MAX_TRIES):
+        for feed, result in islice(self._accepted(candidates), _MAX_TRIES):
             try:
                 expected = self._expected(feed)
             except _RefusedError:
@@ -154,6 +147,22 @@ class _Trial:
                 return feed, expected, result
             fallback = fallback or (feed, expected, result)  # libraries differ in where a NaN spreads to
         return fallback
+
+    def _accepted(self, candidates: Iterator[Feed]) -> Iterator[tuple[Feed, Feed]]:
+        """The module screens candidates, since an original may crash on invalid input, or answer it."""
+        for position, feed in enumerate(candidates):
+            result = self._first_result(feed)
+            if not isinstance(result, InputError):
+                yield feed, result
+            elif position == 0:
+                self.complaint = str(result)
+                own = _own_reference(self.source)
+                with suppress(_RefusedError):
+                    self._expected(feed, own)
+                    raise VerificationError(
+                        f"the {next(iter(self.runners))} module disagrees with {own.name} on "
+                        f"{_describe(feed)}: it refuses the input: {result}"
+                    )
 
     def _first_result(self, feed: Feed) -> Feed | InputError:
         try:
