@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import ModelError
-from wasmc.frontend.tabular.columns import Numbers
+from wasmc.frontend.tabular.columns import Column, Input, Numbers
 from wasmc.frontend.tabular.sparse import Sparse
 from wasmc.frontend.tabular.table import Data, Table
 from wasmc.graph import ops
@@ -47,6 +48,14 @@ def forest_over(
         if isinstance(result.op, Forest):
             _note_thresholds([numbers[i] for i in read[0]], result.op)
     return result
+
+
+def category_codes(column: Column, names: Sequence[Any]) -> Tensor:
+    """`column.encode` for a library that takes names only from a pandas column of dtype "category"."""
+    codes = column.encode(names)
+    if isinstance(column, Input):
+        column.field.dtype, column.field.categories = "category", column.field.categories or tuple(names)
+    return codes
 
 
 def with_codes(x: Table, codes: Mapping[int, Tensor]) -> Table:

@@ -1,0 +1,1 @@
+"""LightGBM: wrappers, boosters and saved models, all read from the text that LightGBM saves."""

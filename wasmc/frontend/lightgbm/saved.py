@@ -1,0 +1,57 @@
+"""Files from `save_model`. Compiling one needs no LightGBM; only verifying it does."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from wasmc.base.errors import ModelError
+from wasmc.frontend.lightgbm.document import Document, read_document
+from wasmc.frontend.lightgbm.prediction import flattened, raw_scores, result_of
+from wasmc.frontend.tabular.prediction import Prediction
+from wasmc.frontend.tabular.registry import converter
+from wasmc.frontend.tabular.scope import Scope
+from wasmc.frontend.tabular.table import Data
+
+
+@dataclass(frozen=True)
+class LightGBMFile:
+    """It predicts as a booster: the file does not keep a wrapper's labels."""
+
+    text: str
+    document: Document
+
+    @cached_property
+    def original(self) -> Any:
+        import lightgbm
+
+        # LightGBM ends the process if these sizes are off, as they are once line ends have changed.
+        return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", self.text, count=1))
+
+
+def load(path: Path) -> LightGBMFile:
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise ModelError(f"it is not text in UTF-8: see byte {error.start:,}") from None
+    text = re.sub(r"[ \t]*(\r\n?|\n)", "\n", text.strip()) + "\n"
+    return LightGBMFile(text, read_document(text))
+
+
+def _columns(model: LightGBMFile, sample_names: Sequence[str] | None) -> Sequence[str] | int:
+    return model.document.columns(sample_names)
+
+
+def _call(model: LightGBMFile, method: str, data: Any) -> Any:
+    return model.original.predict(data)
+
+
+@converter(LightGBMFile, columns=_columns, call=_call)
+def saved(model: LightGBMFile, x: Data, scope: Scope) -> Prediction:
+    return Prediction(flattened(result_of(model.document, raw_scores(model.document, x))))

@@ -1,0 +1,128 @@
+"""Decision trees, and the forests that average them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wasmc.base.dtypes import Array, DType
+from wasmc.frontend.tabular.prediction import Labels, Prediction
+from wasmc.frontend.tabular.registry import converter
+from wasmc.frontend.tabular.scope import Scope
+from wasmc.frontend.tabular.sparse import Sparse
+from wasmc.frontend.tabular.table import Data
+from wasmc.frontend.tabular.trees import forest_over
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.graph.trees import Tree
+
+
+def is_plain_tree(model: Any) -> bool:
+    """Whether `model` is one of scikit-learn's own trees, so that `tree_of` says all about it."""
+    return type(model).__module__ == "sklearn.tree._classes"
+
+
+def tree_of(model: Any, values: Array, group: int = 0, features: Array | None = None) -> Tree:
+    """A fitted tree with `[nodes, width]` values. `features` are the columns that it was given."""
+    nodes = model.tree_
+    feature = np.maximum(nodes.feature, 0)
+    return Tree(
+        feature=feature if features is None else np.asarray(features)[feature],
+        threshold=nodes.threshold,
+        left=nodes.children_left,
+        right=nodes.children_right,
+        missing_left=nodes.missing_go_to_left,
+        values=values,
+        group=group,
+    )
+
+
+def checked_for(tree: Any, x: Data, scope: Scope) -> Data:
+    """`x`, in a model that refuses what `tree` does."""
+    missing = tree.__sklearn_tags__().input_tags.allow_nan and not isinstance(x, Sparse)
+    return scope.checked(x, DType.F32, missing=missing)
+
+
+@converter(
+    "sklearn.DecisionTreeClassifier",
+    "sklearn.ExtraTreeClassifier",
+    "sklearn.RandomForestClassifier",
+    "sklearn.ExtraTreesClassifier",
+)
+def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
+    counts = np.atleast_1d(model.n_classes_)
+    shares = _mean(model, x, scope, np.arange(counts.max()) < counts[:, None])
+    if model.n_outputs_ == 1:
+        return Prediction(Labels.of_largest(shares, model.classes_), shares)
+    starts = np.cumsum(counts) - counts
+    parts = tuple(ops.narrow(shares, 1, int(at), int(n)) for at, n in zip(starts, counts, strict=True))
+    best = [Labels.of_largest(*pair).positions for pair in zip(parts, model.classes_, strict=True)]
+    return Prediction(Labels(ops.stack(best, 1), tuple(model.classes_)), parts)
+
+
+@converter(
+    "sklearn.DecisionTreeRegressor",
+    "sklearn.ExtraTreeRegressor",
+    "sklearn.RandomForestRegressor",
+    "sklearn.ExtraTreesRegressor",
+)
+def regressor(model: Any, x: Data, scope: Scope) -> Prediction:
+    mean = _mean(model, x, scope, np.ones((model.n_outputs_, 1), bool))
+    return Prediction(ops.squeeze(mean, 1) if model.n_outputs_ == 1 else mean)
+
+
+def _mean(model: Any, x: Data, scope: Scope, wanted: Array) -> Tensor:
+    """The mean of the `wanted` entries of the leaves, each of which is `[targets, classes]`."""
+    members = getattr(model, "estimators_", [model])
+    trees = [tree_of(member, member.tree_.value[:, wanted]) for member in members]
+    x = checked_for(members[0], x, scope)
+    return forest_over(x, trees, np.zeros((1, wanted.sum())), DType.F32) / len(trees)
+
+
+@converter("sklearn.IsolationForest")
+def isolation_forest(model: Any, x: Data, scope: Scope) -> Prediction:
+    from sklearn.ensemble._iforest import _average_path_length
+
+    subsampled = model._max_features != x.width  # otherwise the trees saw all columns, in their order
+    lengths = zip(model._decision_path_lengths, model._average_path_length_per_tree, strict=True)
+    trees = [
+        tree_of(member, (depth + rest - 1.0)[:, None], features=features if subsampled else None)
+        for member, features, (depth, rest) in zip(
+            model.estimators_, model.estimators_features_, lengths, strict=True
+        )
+    ]
+    depths = ops.squeeze(forest_over(x, trees, np.zeros((1, 1)), DType.F32), 1)
+    typical = len(trees) * float(_average_path_length([model._max_samples])[0])
+    relative = depths / typical if typical else depths * 0 + 1
+    scores = -ops.power(2, -relative)
+    decision = scores - float(model.offset_)
+    return Prediction(
+        Labels.at(~_is_outlier(relative, float(model.offset_)), [-1, 1]),
+        decision_function=decision,
+        score_samples=scores,
+    )
+
+
+def _is_outlier(relative: Tensor, offset: float) -> Tensor:
+    """`-2 ** -relative < offset`, without a power whose last bit may differ from NumPy's.
+
+    The offset is a percentile of the training scores, so a training row may sit exactly on it.
+    """
+    guess = -np.log2(-offset)
+    near = guess + np.arange(-64, 65) * np.spacing(guess)
+    return relative < float(near[np.argmin(-(2**-near) < offset)])
+
+
+@converter("sklearn.RandomTreesEmbedding")
+def embedding(model: Any, x: Data, scope: Scope) -> Data | Tensor:
+    trees: list[Tree] = []
+    width = 0
+    for member, leaves in zip(model.estimators_, model.one_hot_encoder_.categories_, strict=True):
+        column = width + np.searchsorted(leaves, np.arange(member.tree_.node_count))
+        trees.append(tree_of(member, column[:, None], group=len(trees)))
+        width += len(leaves)
+    x = checked_for(model.estimators_[0], x, scope)
+    hot = ops.cast(forest_over(x, trees, np.zeros((len(trees), 1)), DType.F32), DType.I32)
+    result = Sparse.from_rows(hot, ops.constant(1.0), ops.full(hot.shape, True, DType.BOOL), width)
+    return result if model.sparse_output else result.dense()

@@ -1,0 +1,47 @@
+"""Probabilities of classes from those of their pairs, as libsvm finds them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wasmc.base.dtypes import DType
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.graph.primitives.checks import Culprit
+
+_SWEEPS = 8  # a run fails if they are too few; random chances need up to five
+
+
+def coupled(first_wins: Tensor, count: int) -> Tensor:
+    """float64 `[rows, count]`, from the chance that the first class of each pair `i < j` beats the second.
+
+    The second method of Wu, Lin and Weng. libsvm stops long before the exact solution, so its steps count.
+    """
+    first, second = np.triu_indices(count, 1)
+    chance = ops.clip(first_wins, 1e-7, 1 - 1e-7)
+    place = np.full((count, count), 2 * len(first))
+    place[first, second], place[second, first] = np.arange(2 * len(first)).reshape(2, -1)
+    listed = ops.pad(ops.concat([chance, 1 - chance], 1), (0, 0), (0, 1))
+    wins, losses = (ops.lookup(listed, ops.constant(at, DType.I32), 1) for at in (place, place.T))
+    units = ops.constant(np.eye(count))
+    form = units * ops.reduce_sum(losses * losses, 2, keepdims=True) - wins * losses
+
+    def residuals(p: Tensor) -> Tensor:
+        product = ops.reduce_sum(form * ops.unsqueeze(p, 1), 2)
+        return ops.reduce_sum(product * p, 1, keepdims=True) - product
+
+    def unsettled(p: Tensor) -> Tensor:
+        return ops.reduce_max(abs(residuals(p)), 1, keepdims=True) >= 0.005 / count
+
+    shares = ops.full((chance.shape[0], count), 1 / count, DType.F64)
+    diagonal = ops.reduce_sum(losses * losses, 2)
+    for _ in range(_SWEEPS):
+        p = shares
+        for own in np.eye(count):
+            p += residuals(p) / diagonal * ops.constant(own)
+            p /= ops.reduce_sum(p, 1, keepdims=True)
+        shares = ops.where(unsettled(shares), p, shares)
+    settled = ops.expand(~unsettled(shares), shares.shape)
+    return ops.validate(
+        shares, settled, "row ", Culprit.ROW, ": the probabilities of its classes do not settle"
+    )

@@ -1,0 +1,101 @@
+"""The graph of an XGBoost model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wasmc.base.dtypes import DType
+from wasmc.base.errors import ModelError, UnsupportedError
+from wasmc.frontend.tabular.columns import UNSEEN, Column, Input
+from wasmc.frontend.tabular.prediction import Labels, Prediction
+from wasmc.frontend.tabular.scope import Scope
+from wasmc.frontend.tabular.sparse import Sparse
+from wasmc.frontend.tabular.table import Data, Table
+from wasmc.frontend.tabular.trees import category_codes, forest_over, with_codes
+from wasmc.frontend.xgboost.document import Document, StoredCategories
+from wasmc.frontend.xgboost.objectives import margin_of, result_of, softmax
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+
+
+def predictions(
+    document: Document, x: Data, scope: Scope, wrapper: str | None, missing: float = np.nan
+) -> Prediction:
+    """What the scikit-learn `wrapper` of that kind returns, or without one the booster."""
+    if x.width != document.width:
+        raise ModelError(f"it was trained on {document.width} columns, and gets {x.width}")
+    if isinstance(x, Table):
+        x = _encoded(document, x, scope)
+    if wrapper is None or document.weights is not None:  # these go through a DMatrix
+        x = scope.checked(x, DType.F32, missing=True, infinite=bool(np.isinf(missing)))
+    margins = _margins(document, x, wrapper is not None, missing)
+    result = result_of(document.objective, margins)
+    single = ops.squeeze(result, 1) if result.shape[1] == 1 else None
+    if wrapper != "classifier":
+        return Prediction(result if single is None else single)
+    classes = np.arange(max(len(document.base_score), 2))
+    if document.objective == "multi:softmax":
+        return Prediction(Labels.of_largest(margins, classes), softmax(margins))
+    if single is not None:
+        return Prediction(Labels.at(single > 0.5, classes), ops.stack([1 - single, single], 1))
+    if document.objective == "multi:softprob" and len(classes) > 2:
+        return Prediction(Labels.of_largest(result, classes), result)
+    return Prediction(ops.cast(result > 0.5, DType.F64), result)
+
+
+def _margins(document: Document, x: Data, stops_early: bool, missing: float) -> Tensor:
+    def present(values: Tensor) -> Tensor:
+        return values if np.isnan(missing) else ops.where(ops.equal(values, missing), np.nan, values)
+
+    base = margin_of(document.objective, document.base_score)
+    if document.weights is not None:
+        values = present(ops.cast(x.values, DType.F32) if isinstance(x, Sparse) else x.dense(DType.F32))
+        values = ops.where(ops.isnan(values), 0, values)
+        filled = x.with_values(values) if isinstance(x, Sparse) else Table.of(values)
+        start = document.weights[-1] + base[0]  # a linear booster takes the first base score for all outputs
+        return filled.dot(document.weights[:-1]) + ops.constant(start)
+    trees = document.trees
+    if stops_early and document.best_iteration is not None:
+        if not 0 <= document.best_iteration < len(document.round_starts) - 1:
+            raise ModelError(f"its best iteration, {document.best_iteration}, is not among its rounds")
+        trees = trees[: document.round_starts[document.best_iteration + 1]]
+    length = trees[0].values.shape[1] if trees else 1
+    if len(base) % length:
+        raise ModelError(f"its leaves hold {length} values, and it has {len(base)} outputs")
+    views = (present, lambda values: ops.floor(present(values)))
+    return forest_over(x, trees, base.reshape(-1, length), DType.F32, strict=True, absent=np.nan, views=views)
+
+
+def _encoded(document: Document, x: Table, scope: Scope) -> Table:
+    codes = {}
+    for position, stored in document.categories.items():
+        column, name = x.columns[position], x.names[position] if x.names else str(position)
+        if (names := _names(column, stored, name)) is not None:
+            codes[position] = category_codes(column, names)
+            scope.require(ops.not_equal(codes[position], UNSEEN), "does not know this category", name)
+            if isinstance(column, Input):
+                column.field.unseen = False
+    return with_codes(x, codes)
+
+
+def _names(column: Column, stored: StoredCategories | None, name: str) -> Sequence[Any] | None:
+    """The categories in the order of their codes. None if the column holds the codes themselves."""
+    sampled = column.origin.field.categories if column.origin else ()
+    if stored is None:
+        if not sampled and column.origin and column.origin.field.dtype in ("str", "string", "object"):
+            raise UnsupportedError(
+                f"it does not store the categories of column {name!r}. "
+                "Give a DataFrame as the sample, in which that column has the dtype it was trained with."
+            )
+        return sampled or None
+    if (names := stored.names()) is not None:
+        return names
+    if not stored.could_be(sampled):
+        raise UnsupportedError(
+            f"column {name!r} has categories outside ASCII, whose names XGBoost before 3.4 does not keep. "
+            "Give a DataFrame as the sample, in which that column has the dtype it was trained with."
+        )
+    return sampled

@@ -1,0 +1,109 @@
+"""Finds leaves where a key is a byte: the rank of a feature among the thresholds of its column."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from wasmc.base import dims
+from wasmc.base.dims import Dim
+from wasmc.base.dtypes import DType
+from wasmc.kernels.forest.layout import RANKS, SHORT_SET, Operands
+from wasmc.loop.builder import Builder
+from wasmc.loop.expr import Expr, Intrinsic, Pointer, Var, as_dim, const, maximum, pack, select
+
+LANES = 16
+
+
+def scan(b: Builder, forest: Operands, tree: Dim, keys: Pointer, leaves: Pointer) -> None:
+    """Takes whole vectors of rows through every split of a tree, and stores each row's leaf.
+
+    A row is known by the leftmost leaf that it can still reach. In preorder, the rows at a split are just
+    those that share its leftmost leaf. So the work follows the number of splits, whatever the tree's shape.
+    """
+    layout, vectors = forest.layout, forest.schedule.scan_vectors
+    reached = [b.var(const(0, DType.U8, LANES)) for _ in range(vectors)]
+    node = b.cursor(forest.root(tree))
+    with b.loop(as_dim(forest.first_leaf(tree + 1) - forest.first_leaf(tree) - 1)):
+        column = b.cursor(keys + as_dim(layout.field(node, "test") >> 8) * vectors * LANES)
+        own = [(column + i * LANES).load(LANES) for i in range(vectors)]
+        threshold = (node + layout.offset("test")).of(DType.I8)[0]
+        numeric = [key > threshold for key in own]
+        if layout.set_offset:
+            with b.when(layout.field(node, "set").eq(0)):
+                _turn(b, forest, node, reached, numeric)
+            with b.otherwise():
+                bits = b.cursor(forest.tables.sets + as_dim(layout.field(node, "set")))
+                _turn(b, forest, node, reached, [_in_set(key, bits, layout.long_sets) for key in own])
+        else:
+            _turn(b, forest, node, reached, numeric)
+        b.advance(node, layout.node.itemsize)
+    for i, vector in enumerate(reached):
+        b.store(leaves + i * LANES, vector)
+
+
+def _turn(b: Builder, forest: Operands, node: Pointer, reached: list[Var], right: list[Expr]) -> None:
+    first, middle = (forest.layout.field(node, name) for name in ("first", "middle"))
+    for rows, turns in zip(reached, right, strict=True):
+        b.set(rows, maximum(rows, select(turns & rows.eq(first), middle, 0)))
+
+
+def _in_set(key: Expr, bits: Pointer, long: bool) -> Expr:
+    code = key.bits(DType.U8)
+    offsets = range(0, 2 * SHORT_SET if long else SHORT_SET, SHORT_SET)
+    byte = reduce(Expr.__or__, (_swizzle((bits + at).load(LANES), (code >> 3) - at) for at in offsets))
+    bit = _swizzle(pack([const(1 << i % 8, DType.U8) for i in range(LANES)]), code & 7)
+    return (byte & bit).eq(bit)
+
+
+def _swizzle(table: Expr, positions: Expr) -> Expr:
+    """A position outside the table gives 0."""
+    return Intrinsic(DType.U8, LANES, "llvm.wasm.swizzle", (table, positions))
+
+
+def walk_row(b: Builder, forest: Operands, keys: Pointer, answers: Pointer, leaves: Pointer) -> None:
+    """Takes one row down all trees, several at a time, and stores its leaf in each."""
+    layout, run = forest.layout, forest.schedule.walks
+    _answer_all(b, forest, keys, answers)
+
+    def side(node: Pointer) -> Expr:
+        """The bytes from the step to the left to the step that the row takes."""
+        test = layout.field(node, "test").to(DType.I32)
+        answer = answers[as_dim(test)].to(DType.I32)
+        if not layout.set_offset:
+            return answer
+        offset, code = layout.field(node, "set"), keys[as_dim(test >> 8)].to(DType.U8)
+        return select(offset.eq(0), answer, forest.bit(offset, code) * layout.child.itemsize)
+
+    with b.loop(dims.ceil_div(forest.counts.trees, run)) as i:
+        nodes = [b.cursor(forest.root(i * run + j)) for j in range(run)]
+        left, moved = b.var(forest.tables.depths[i] - 1), b.var(const(1, DType.I32))
+        with b.repeat(left.ne(0) & moved.ne(0)):
+            steps: list[Expr] = [
+                b.var(layout.field(b.cursor(n + as_dim(side(n))), "left").to(DType.I32)) for n in nodes
+            ]
+            for node, step in zip(nodes, steps, strict=True):
+                b.advance(node, as_dim(step))
+            b.set(moved, reduce(Expr.__or__, steps))
+            b.set(left, left - 1)
+        for j, node in enumerate(nodes):
+            b.store(leaves + i * run + j, layout.field(node, "first", as_dim(side(node) >> 1)))
+
+
+def _answer_all(b: Builder, forest: Operands, keys: Pointer, answers: Pointer) -> None:
+    """Answers every numeric test that a split can ask, so that a step needs no comparison.
+
+    A column's answers are "right" up to the row's rank and "left" from there: a window of one ramp.
+    """
+    run, lanes = forest.schedule.walks, b.target.lanes(DType.U64)
+    with b.loop(forest.counts.numeric // run) as i:
+        ramps = [
+            b.cursor(forest.tables.ramp + as_dim(127 - keys[i * run + j].to(DType.I32))) for j in range(run)
+        ]
+        at, cuts = b.var(const(0, DType.I32)), forest.tables.columns[i * run * 4 + 2].to(DType.I32)
+        with b.repeat(at < cuts):
+            own = b.cursor(answers + i * run * RANKS + as_dim(at ^ 128))  # a threshold is a signed byte
+            for j, ramp in enumerate(ramps):
+                b.store(
+                    (own + j * RANKS).of(DType.U64), b.cursor(ramp + as_dim(at)).of(DType.U64).load(lanes)
+                )
+            b.set(at, at + lanes * 8)
