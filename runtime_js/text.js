@@ -16,7 +16,7 @@
  * @property {number[][]} sets
  * @property {string[]} stop
  * @property {[number, number]} ngrams
- * @property {string[]} [vocabulary]
+ * @property {[separator: string, entries: string]} [vocabulary]
  * @property {number} [buckets]
  * @property {boolean} [signed]
  *
@@ -183,7 +183,11 @@ export function vectorizer(spec) {
   const { buckets, signed } = spec;
   /** @type {Map<string, number>} */
   const vocabulary = new Map();
-  spec.vocabulary?.forEach((term, column) => vocabulary.set(term, column));
+  let known = "";
+  for (const entry of spec.vocabulary?.[1].split(spec.vocabulary[0]) ?? []) {
+    known = known.slice(0, entry.charCodeAt(0) - 48) + entry.slice(1);
+    vocabulary.set(known, vocabulary.size);
+  }
 
   return (texts) => {
     /** @type {number[][]} */

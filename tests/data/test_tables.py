@@ -55,7 +55,9 @@ def test_the_model_settles_what_the_file_leaves_open(saved, content):
     assert read_table(saved(content), COLUMNS).records() == RECORDS
 
 
-@pytest.mark.parametrize("orient", ["records", "columns", "split", "table", "values", "list", "lines"])
+@pytest.mark.parametrize(
+    "orient", ["records", "columns", "index", "split", "table", "values", "list", "lines"]
+)
 def test_the_layouts_of_json(saved, orient):
     frame = pd.DataFrame(RECORDS)
     if orient == "list":
@@ -149,6 +151,7 @@ def test_bad_files_are_named(saved, name, content, message):
         (PLAIN.replace("Fair", "FAIR"), COLUMNS, "If it means 'Fair'"),
         (PLAIN.replace("007\n", "007\n,,\n"), COLUMNS, "line 3 has no values"),
         ("a,b\n1,2\n(3),4\n", (), "line 3, column 'a': .* read as text"),
+        ("Readings\n1,2\n3,4\n", (), "above line 2 was skipped"),
         ("0,1\n0.5,1\n2,3\n", (), "read as a header"),
     ],
 )
@@ -184,7 +187,7 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, marks):
     ("name", "content"),
     [
         ("a.txt", "NA\r\n\r\nb, c\u2028d\r\n"),
-        ("a.csv", 'tweet\nNA\n"b, c\u2028d"\n'),
+        ("a.csv", 'text\nNA\n"b, c\u2028d"\n'),
         ("a.csv", "label;Text\nspam;NA\nham;b, c\u2028d\n"),
         ("a.json", '["NA", "b, c\\u2028d"]'),
         ("a.jsonl", '{"id": 1, "said": "NA"}\n{"id": 2, "said": "b, c\u2028d"}'),
@@ -215,3 +218,18 @@ def test_texts_that_are_unclear(saved, name, content, message):
 def test_two_columns_are_not_taken_for_one_with_decimal_commas(saved):
     with pytest.raises(InputError, match="2 columns and no names"):
         read_table(saved("1,5\n2,25\n"), [Column("x", "number")])
+
+
+@pytest.mark.parametrize("content", ["x\n1.5\n", "id,x\nA7,1.5\n", "A7,1.5\n"])
+def test_an_unused_column_may_be_left_out_of_a_file_with_names(saved, content):
+    table = read_table(saved(content), [Column("id", "unused"), Column("x", "number")])
+    assert table.records() == [{"x": 1.5}]
+
+
+def test_a_row_of_data_is_not_lost_as_a_header(saved):
+    columns = [Column(name, "category", ("red", "blue")) for name in "01"]
+    assert len(read_table(saved("red,blue\nblue,red\n"), columns, by_position=True)) == 2
+    assert len(read_table(saved("top,bottom\nblue,red\n"), columns, by_position=True)) == 1
+    assert read_texts(saved("id,tweet\n1,nice\nNA,review\n3,dull\n")) == ["nice", "review", "dull"]
+    with pytest.warns(UserWarning, match="'great' was read as the header"):
+        assert read_texts(saved("great\ndull\n")) == ["dull"]

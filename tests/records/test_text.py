@@ -13,6 +13,7 @@ from wasmc.base.errors import UnsupportedError, WasmcError
 from wasmc.frontend.sklearn.text import text_spec
 from wasmc.records.text import vectorizer
 from wasmc.records.text.analysis import analyzer, preprocessor
+from wasmc.records.text.vocabulary import pack_terms
 from wasmc.runner.session import RUNTIME, Session
 from wasmc.verify.texts import HARD_TEXTS, hard_texts
 
@@ -93,7 +94,16 @@ def test_random_vectorizers_count_as_scikit_learn(host, seed):
         "stop_words": pick([None, "english", ["cafe", "мир"]]) if words else None,
     }
     rng = np.random.default_rng(seed)
-    training = hard_texts([{"stop": ["the", "of"], "vocabulary": ["red fox", "ΟΔΟΣ", "naïve"]}], rng, 40)
+    training = hard_texts(
+        [
+            {
+                "stop": ["the", "of"],
+                "vocabulary": pack_terms(["red fox", "ΟΔΟΣ", "naïve", "a|b}", "x" * 50, "x" * 51]),
+            }
+        ],
+        rng,
+        40,
+    )
     if seed % 2:
         size, signed = pick([1, 7, 2**20, 2**31 - 2]), pick([True, False])
         model = HashingVectorizer(n_features=size, alternate_sign=signed, norm=None, **options)

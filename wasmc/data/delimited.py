@@ -31,8 +31,10 @@ class _Row(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
-def read_delimited(path: Path, text: str, names: Sequence[str] = (), width: int | None = None) -> Grid:
-    """The cells of a CSV file. The `names` and the `width` that a model expects help to find them."""
+def read_delimited(
+    path: Path, text: str, names: Sequence[str], width: int | None, categories: Sequence[str]
+) -> Grid:
+    """The cells of a CSV file. A model's `names`, `width` and `categories` help to find them."""
     previous = csv.field_size_limit(_LONGEST_CELL)
     try:
         text, separator = _find_separator(path, text, names, width)
@@ -40,9 +42,11 @@ def read_delimited(path: Path, text: str, names: Sequence[str] = (), width: int 
     finally:
         csv.field_size_limit(previous)
     rows = _without_empty_rows(path, rows)
-    header, body = _split_header(path, rows, names)
+    header, body = _split_header(path, rows, names, categories)
     if not body:
         raise InputError(f"{path} has no rows of data.")
+    if header is None and body[0] is not rows[0]:
+        warnings.warn(f"{path}: what stands above line {body[0].line} was skipped as a title.", stacklevel=2)
     first = header or body[0]
     count = len(first.cells)
     while not first.cells[count - 1].strip() and not any("".join(r.cells[count - 1 :]).strip() for r in body):
@@ -148,11 +152,14 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or cell.strip().lower() in TRUTH
 
 
-def _split_header(path: Path, rows: list[_Row], names: Sequence[str]) -> tuple[_Row | None, list[_Row]]:
+def _split_header(
+    path: Path, rows: list[_Row], names: Sequence[str], categories: Sequence[str]
+) -> tuple[_Row | None, list[_Row]]:
     wanted = {fold(name) for name in names}
     found = [_matches(row, wanted) for row in rows[:_PROBED_ROWS]]
     at = found.index(max(found))
-    if found[at] and (found[at] == len(wanted) or not any(map(_is_value, rows[at].cells))):
+    convincing = (at == 0 or found[at] > 1) and not any(map(_is_value, rows[at].cells))
+    if found[at] and (found[at] == len(wanted) or convincing):
         return rows[at], rows[at + 1 :]
     usual, _ = _usual_width(rows[:_PROBED_ROWS])
     while len(rows) > 1 and _is_title(rows[0], rows[1], usual):
@@ -160,8 +167,14 @@ def _split_header(path: Path, rows: list[_Row], names: Sequence[str]) -> tuple[_
     first, below = rows[0], rows[1:_PROBED_ROWS]
     if _is_pandas_header(path, first, below):
         return first, rows[1:]
+    if set(categories).issuperset(cell.strip() for cell in first.cells if not is_blank(cell)):
+        return None, rows
     words = [at for at, cell in enumerate(first.cells) if not is_blank(cell) and not _is_value(cell)]
     if words and not any(map(_is_value, first.cells)):
+        if not set(categories).isdisjoint(first.filled):
+            warnings.warn(
+                f"{path}, line {first.line} holds a category, but was read as the header.", stacklevel=2
+            )
         return first, rows[1:]
     for at in words:
         if below and all(at < len(row.cells) and _is_value(row.cells[at]) for row in below):

@@ -77,6 +77,8 @@ def json_grid(document: Document, names: Sequence[str] = (), width: int | None =
         if len(tables) == 1 and not own:
             header = value.get("columns")
             value = tables[0]
+        elif names and not own and value and all(_has_key(item, names) for item in value.values()):
+            value = list(value.values())  # records by their index
         elif value and all(isinstance(item, list | dict) for item in value.values()):
             return _from_columns(path, value)
     one_row = isinstance(value, list) and width not in (None, 1) and value and not _holds_rows(value)
@@ -85,6 +87,10 @@ def json_grid(document: Document, names: Sequence[str] = (), width: int | None =
     if grid.names is None and isinstance(header, list) and len(header) == len(grid.columns):
         return Grid(path, [str(name) for name in header], grid.columns, grid.positions, "row", typed=True)
     return grid
+
+
+def _has_key(item: object, names: Sequence[str]) -> bool:
+    return isinstance(item, dict) and any(name in item for name in names)
 
 
 def _holds_rows(items: list[Any]) -> bool:

@@ -13,10 +13,13 @@ from wasmc.base.dtypes import Array
 
 @dataclass(frozen=True)
 class Column:
-    """A column that a model reads. The type of one of kind "any" is inferred from the file."""
+    """A column of a model. The type of one of kind "any" is inferred from the file.
+
+    One that is "unused" is never read. It only holds a place in a file that is taken by position.
+    """
 
     name: str
-    kind: Literal["number", "category", "text", "any"] = "any"
+    kind: Literal["number", "category", "text", "any", "unused"] = "any"
     categories: tuple[Any, ...] = ()
 
 

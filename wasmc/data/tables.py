@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -38,14 +39,18 @@ def read_table(path: str | PathLike[str], columns: Sequence[Column] = (), by_pos
     names = [] if by_position else [column.name for column in columns]
     words = [item for column in columns for item in column.categories if isinstance(item, str)]
     grid = read_grid(Path(path), names, len(columns) or None, words)
-    if columns:
-        indices = locate(grid, names) if names and grid.names else in_order(grid, len(columns))
-    else:
+    if not columns:
         indices = in_order(grid, None)
         columns = [Column(name) for name in _own_names(grid, indices)]
+    elif names and grid.names:
+        columns = [column for column in columns if column.kind != "unused"]
+        indices = locate(grid, [column.name for column in columns])
+    else:
+        indices = in_order(grid, len(columns))
     reader = CellReader(grid)
+    pairs = ((at, column) for at, column in zip(indices, columns, strict=True) if column.kind != "unused")
     return Table(
-        {column.name: reader.read(index, column) for index, column in zip(indices, columns, strict=True)},
+        {column.name: reader.read(at, column) for at, column in pairs},
         named=grid.names is not None and not by_position,
     )
 
@@ -70,7 +75,7 @@ def read_grid(path: Path, names: Sequence[str], width: int | None, words: Sequen
     text = read_text(path, [*names, *words])
     if kind == "json":
         return json_grid(parse_json(path, text), names, width)
-    return read_delimited(path, text, names, width)
+    return read_delimited(path, text, names, width, words)
 
 
 def locate(grid: Grid, names: Sequence[str]) -> list[int]:
@@ -134,6 +139,8 @@ def _text_column(grid: Grid) -> int:
             f"{grid.path} starts with {quote(name)}, which may be a header or a text. "
             "Head the column 'text', or save one text a line as .txt."
         )
+    if name and not grid.typed and not named and len(indices) == 1:
+        warnings.warn(f"{grid.path}: {quote(name)} was read as the header, not as a text.", stacklevel=2)
     return candidates[0]
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from wasmc.records.text.vocabulary import unpack_terms
+
 HARD_TEXTS = (
     "",
     "Déçu, CAFÉ!",
@@ -44,7 +46,8 @@ def hard_texts(specs: Sequence[Mapping[str, Any]], rng: np.random.Generator, cou
     common = " ".join(HARD_TEXTS).split()
     pools = [common]
     for spec in specs:
-        pools += filter(None, [spec["stop"], *[spec.get("vocabulary")] * 4])
+        known = unpack_terms(spec["vocabulary"]) if "vocabulary" in spec else []
+        pools += filter(None, [spec["stop"], *[known] * 4])
 
     def pick(items: Sequence[Any]) -> Any:
         return items[int(rng.integers(len(items)))]

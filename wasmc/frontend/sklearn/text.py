@@ -12,12 +12,13 @@ from wasmc.frontend.sklearn.text_pattern import portable_pattern
 from wasmc.frontend.sklearn.text_unicode import accent_tables, case_tables
 from wasmc.frontend.tabular import Data, Scope, Sparse, converter
 from wasmc.graph import ops
+from wasmc.records.text.vocabulary import pack_terms
 
 
 @converter("sklearn.CountVectorizer")
 def count_vectorizer(model: Any, x: Data, scope: Scope) -> Sparse:
     spec = text_spec(model)
-    return _typed(model, scope.vectorized(x, spec, len(spec["vocabulary"])))
+    return _typed(model, scope.vectorized(x, spec, len(model.vocabulary_)))
 
 
 @converter("sklearn.TfidfVectorizer")
@@ -68,7 +69,7 @@ def text_spec(model: Any) -> dict[str, Any]:
     for term in terms:
         if not isinstance(term, str):
             raise UnsupportedError(f"its vocabulary holds {term!r}, which is not a string")
-    return {**spec, "vocabulary": list(map(str, terms))}
+    return {**spec, "vocabulary": pack_terms(terms)}
 
 
 def _refuse_code(model: Any) -> None:

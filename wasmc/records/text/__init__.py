@@ -7,7 +7,7 @@
                 stands for that one of `sets`. It matches a token, or for "char" the spaces to merge
     stop        the tokens to leave out
     ngrams      the least and the greatest length
-    vocabulary  the text of each feature; or else
+    vocabulary  the term of each feature, as vocabulary.py packs them; or else
     buckets     the number of hashed features, which are `signed` or not
 
 A set of characters is the distances between the code points at which membership changes. The spec spells out

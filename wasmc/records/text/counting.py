@@ -11,6 +11,7 @@ import numpy as np
 from wasmc.base.dtypes import Array
 from wasmc.base.errors import InputError
 from wasmc.records.text.analysis import Spec, analyzer
+from wasmc.records.text.vocabulary import unpack_terms
 
 _WORD = 0xFFFFFFFF
 
@@ -18,7 +19,8 @@ _WORD = 0xFFFFFFFF
 def vectorizer(spec: Spec) -> Callable[[Sequence[str]], tuple[Array, Array, Array]]:
     """A function from texts to the rows, columns and values of their counts, in ascending order."""
     analyze = analyzer(spec)
-    vocabulary = {term: column for column, term in enumerate(spec.get("vocabulary", ()))}
+    known = unpack_terms(spec["vocabulary"]) if "vocabulary" in spec else []
+    vocabulary = {term: column for column, term in enumerate(known)}
 
     def count(text: str) -> dict[int, int]:
         terms = Counter(analyze(text))
