@@ -9,12 +9,11 @@ export default [
     rules: { eqeqeq: ["error", "always", { null: "ignore" }], "no-var": "error", "prefer-const": "error" },
   },
   {
-    // wasmc/bundle/linker.py joins and shrinks these modules without parsing them.
+    // wasmc/bundle/linker.py joins the declarations of these modules into one script.
     files: ["runtime_js/**/*.js"],
     rules: {
       "no-restricted-syntax": [
         "error",
-        { selector: "TemplateLiteral TemplateLiteral", message: "The minifier cannot nest templates." },
         {
           selector: "ImportDefaultSpecifier, ImportNamespaceSpecifier, ExportDefaultDeclaration",
           message: "The linker knows only named imports and exports.",

@@ -19,7 +19,7 @@ def test_only_what_is_used_is_linked(tmp_path, node):
         "const twice = (x) => 2 * x;\n"
     )
     script = link([Symbol("sub/main.js", "main")], tmp_path)
-    assert not re.search("comment|Another|function unused|import", script)
+    assert not re.search("comment|Another|function [^m]|import", script)
     node.write("linked.js", f"{script}\nexport {{ main }};")
     assert node.call("linked.js", "main") == "a  // 4 undefined"
 

@@ -1,39 +1,36 @@
 """Joins the declarations of runtime_js/ that a bundle uses into one small script.
 
-This is no parser. It relies on what the formatter and the linter enforce there: a module's top level holds
-named imports and declarations, and each starts in the first column.
+The linter sees to it that a module's top level holds only named imports and declarations.
 """
 
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import rjsmin
+from tree_sitter import Node
 
 from wasmc.base.folders import shipped_folder
 from wasmc.bundle.javascript import Symbol
-
-_IMPORT = re.compile(r'^import \{([\w$,\s]*)\} from "([^"]+)";', re.MULTILINE)
-_DECLARATION = re.compile(r"^(?:export )?((?:async )?(?:function\*?|const|class) ([\w$]+))", re.MULTILINE)
-_WORD = re.compile(r"(?<![\w$])(?<![^.]\.)[A-Za-z_$][\w$]*")  # not a property, but what `...` spreads
+from wasmc.bundle.minifier import minify
+from wasmc.bundle.syntax import declared_by, parse, text_of, variables_in
 
 
 @dataclass(frozen=True)
-class _Declaration:
-    source: str
-    uses: tuple[Symbol, ...]
+class _Module:
+    scope: dict[str, Symbol]
+    declarations: dict[str, Node]
 
 
 def link(roots: Iterable[Symbol], folder: Path | None = None) -> str:
-    """The source of `roots` and of all that they use, each declaration after those that it needs."""
+    """The source of `roots` and of all that they use. Only the roots keep their names."""
+    roots = list(roots)
     folder = folder or shipped_folder("runtime_js")
-    declarations: dict[Symbol, _Declaration] = {}
+    modules: dict[str, _Module] = {}
     owners: dict[str, Symbol] = {}
-    lines: list[str] = []
+    linked: list[Node] = []
 
     def visit(symbol: Symbol) -> None:
         if symbol.name in owners:
@@ -43,31 +40,32 @@ def link(roots: Iterable[Symbol], folder: Path | None = None) -> str:
                 )
             return
         owners[symbol.name] = symbol
-        if symbol not in declarations:
-            declarations.update(_read(folder, symbol.module))
-        if symbol not in declarations:
+        if symbol.module not in modules:
+            modules[symbol.module] = _read(folder, symbol.module)
+        module = modules[symbol.module]
+        if symbol.name not in module.declarations:
             raise ValueError(f"{symbol.module} does not declare {symbol.name}")
-        for used in declarations[symbol].uses:
-            visit(used)
-        lines.append(declarations[symbol].source)
+        declaration = module.declarations[symbol.name]
+        for variable in variables_in(declaration):
+            if variable.slot is None and (used := module.scope.get(text_of(variable.node))):
+                visit(used)
+        linked.append(declaration)
 
     for root in roots:
         visit(root)
-    return "\n".join(lines)
+    return minify(list(dict.fromkeys(linked)), {root.name for root in roots})
 
 
-def _read(folder: Path, module: str) -> dict[Symbol, _Declaration]:
-    text = (folder / module).read_text(encoding="utf-8")
-    scope = {
-        name: Symbol(posixpath.normpath(posixpath.join(posixpath.dirname(module), path)), name)
-        for names, path in _IMPORT.findall(text)
-        for name in re.findall(r"[\w$]+", names)
-    }
-    heads = list(_DECLARATION.finditer(text))
-    scope |= {head[2]: Symbol(module, head[2]) for head in heads}
-    declarations = {}
-    for head, end in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=True):
-        source = rjsmin.jsmin(text[head.start(1) : end])
-        uses = tuple(scope[word] for word in dict.fromkeys(_WORD.findall(source)) if word in scope)
-        declarations[scope[head[2]]] = _Declaration(source, uses)
-    return declarations
+def _read(folder: Path, path: str) -> _Module:
+    module = _Module({}, {})
+    for statement in parse((folder / path).read_text(encoding="utf-8"), path).named_children:
+        if statement.type == "import_statement":
+            relative = text_of(statement.child_by_field_name("source"))[1:-1]
+            source = posixpath.normpath(posixpath.join(posixpath.dirname(path), relative))
+            for variable in variables_in(statement):
+                module.scope[text_of(variable.node)] = Symbol(source, text_of(variable.node))
+        declaration = statement.child_by_field_name("declaration") or statement
+        for name in declared_by(declaration):
+            module.scope[name] = Symbol(path, name)
+            module.declarations[name] = declaration
+    return module
