@@ -7,6 +7,9 @@ from wasmc.compiler import VARIANTS, compile_graph
 from wasmc.graph import ops
 from wasmc.graph.evaluator import evaluate
 from wasmc.graph.graph import build_graph
+from wasmc.loop.target import SIMD
+from wasmc.passes.pipeline import optimize
+from wasmc.program.program import lower_graph
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 
 
@@ -66,3 +69,9 @@ class Compiled:
 
 def compiled(function, *shapes, dtype=DType.F32, **options):
     return Compiled(trace(function, *shapes, dtype=dtype), **options)
+
+
+def kernel_names(graph, **options):
+    """The kind of each kernel that a run calls, in order."""
+    steps = lower_graph(optimize(graph, **options), [SIMD], profile=True).interface.steps
+    return [step.kernel.partition("_")[0] for step in steps]

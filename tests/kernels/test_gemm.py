@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.compiled import compiled, weights
+from tests.compiled import Compiled, compiled, kernel_names, trace, weights
 from wasmc.base.dtypes import DType
+from wasmc.compiler import format_stage
 from wasmc.graph import ops
 
 
@@ -113,3 +114,39 @@ def test_convolution(window, channels, filters, strides, dilations, groups):
 
     for n, width, height in [(0, 5, 5), (1, 0, 3), (1, 1, 1), (2, 5, 6), (1, 7, 8), (1, 8, 7), (1, 13, 18)]:
         layer.check(oracle=oracle, n=n, w=width, h=height, d=4, tolerance=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("window", "size"), [((3, 3), ("h", "w")), ((5, 5), (14, 15)), ((1, 7), (2, 70)), ((5,), (131,))]
+)
+def test_winograd_at_every_remainder_of_a_tile(window, size):
+    w, ones = weights(*window, 25, 26), (1,) * len(window)
+    graph = trace(lambda x: ops.tanh(ops.conv(x, ops.constant(w), ones, ones) * 0.05), ("n", *size, 25))
+    assert kernel_names(graph)[-3:] == ["transform", "gemm", "transform"]
+    layer = Compiled(graph)
+    assert len(layer.artifact.weights) < 1.1 * w.nbytes
+    for n, h in [(0, 6), *((1 + h % 2, h) for h in range(1, 12))]:
+        layer.check(
+            oracle=lambda x: np.tanh(convolve(x, w, ones, ones, 1) * 0.05), n=n, h=h, w=13 - h, tolerance=1e-4
+        )
+
+
+@pytest.mark.parametrize(("stored", "zero"), [(np.int8, 0), (np.uint8, 128), (np.uint8, 3)])
+def test_integer_products_are_exact_over_the_whole_range(stored, zero, rng):
+    w = rng.integers(np.iinfo(stored).min, np.iinfo(stored).max + 1, (3, 19, 11)).astype(stored)
+
+    def layers(x, x_zero):
+        a, b = (
+            ops.cast(x, DType.I32) - ops.cast(x_zero, DType.I32),
+            ops.cast(ops.constant(w), DType.I32) - zero,
+        )
+        return ops.matmul(a, ops.narrow(b, 0, 0, 1)), ops.conv(ops.pad(a, [0, 1, 0], [0, 1, 0]), b, [1], [1])
+
+    def oracle(x, x_zero):
+        a, b = x.astype(int) - x_zero, w.astype(int) - zero
+        return a @ b[0], convolve(np.pad(a, [(0, 0), (1, 1), (0, 0)]), b, [1], [1], 1)
+
+    model = compiled(layers, (2, "m", 19), (), dtype=DType.U8)
+    assert format_stage(model.graph, "fused").count("paired=True") == 2
+    for m in range(8):
+        model.check({"x0": rng.integers(0, 256, (2, m, 19), np.uint8), "x1": np.uint8(255 * (m % 2))}, oracle)

@@ -58,6 +58,7 @@ class Requirement:
 class Op(Structural):
     """A primitive with its attributes. Declare one with `@primitive`."""
 
+    is_input: ClassVar[bool] = False
     has_effect: ClassVar[bool] = False
     """It can fail a run, so it stays even if nothing reads its result."""
 
@@ -111,6 +112,8 @@ class Node(Structural):
         self.inputs = tuple(inputs)
         self.label = label
         self.key = digest(op, *inputs)
+        varies = op.is_input or op.symbols or op.defines or op.has_effect
+        self.is_fixed: bool = not varies and all(x.node.is_fixed for x in inputs)  # the same on every run
         inferred = op.infer(*inputs)
         types = inferred if isinstance(inferred, tuple) else (inferred,)
         self.outputs = tuple(Tensor(self, position, type_) for position, type_ in enumerate(types))

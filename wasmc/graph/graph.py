@@ -41,6 +41,16 @@ class Graph(Structural):
         """How many nodes read each tensor. Being an output counts as well."""
         return Counter([*self.outputs, *(x for node in self.nodes for x in set(node.inputs))])
 
+    @cached_property
+    def readers(self) -> dict[Tensor, list[Node]]:
+        """The nodes that read each tensor."""
+        found: dict[Tensor, list[Node]] = {x: [] for x in self.inputs}
+        for node in self.nodes:
+            found.update((x, []) for x in node.outputs)
+            for x in dict.fromkeys(node.inputs):
+                found[x].append(node)
+        return found
+
 
 class GraphBuilder:
     """Collects the nodes behind the tensors that it is given.

@@ -18,6 +18,9 @@ Source: TypeAlias = Callable[[Index], Expr]
 Sink: TypeAlias = Callable[[Index, Expr], None]
 """Stores the element at an index, after the epilogue."""
 
+Step: TypeAlias = Callable[[Index, Expr], Expr]
+"""What was fused between two parts of a template."""
+
 _TRANSCENDENTAL_COST = 15
 _CHEAP = 12
 

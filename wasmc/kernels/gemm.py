@@ -6,7 +6,8 @@ that tile. Rows are reached through a table of addresses, so a convolution needs
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from wasmc.base import dims
 from wasmc.base.dims import Dim, Shape, Symbol
@@ -21,17 +22,11 @@ from wasmc.loop.target import Target
 
 @dataclass(frozen=True)
 class GemmSchedule:
-    rows: int  # of a register tile
+    rows: int  # of a register tile; x86 has 15 vector registers to give, and a spill halves the speed
     unroll: int
     block_bytes: int = 192 << 10  # of the rows that stay in the second-level cache while all panels pass
     block_rows: int = 144
     block_panels: int = 4
-
-
-def default_schedule(target: Target) -> GemmSchedule:
-    if not target.vector_bytes:
-        return GemmSchedule(rows=1, unroll=1)
-    return GemmSchedule(rows=6 if target.relaxed else 5, unroll=4)
 
 
 @dataclass(frozen=True)
@@ -41,77 +36,118 @@ class GemmShape:
     depth: Shape
     columns: Dim
     width: int  # of a panel
+    paired: bool = False  # as in `Microkernel`
+
+    @property
+    def panels(self) -> Dim:
+        return dims.ceil_div(self.columns, self.width)
+
+
+def default_schedule(target: Target, shape: GemmShape) -> GemmSchedule:
+    if not target.vector_bytes:
+        return GemmSchedule(rows=1, unroll=1)
+    # Without a fused multiply-add, each product needs a register on its way to the sum.
+    schedule = GemmSchedule(rows=6 if target.relaxed and not shape.paired else 5, unroll=4)
+    if dims.estimate(dims.product(shape.depth)) <= 256:
+        # The panels fit the cache anyway, so long rows of the result are worth more than many rows.
+        return replace(schedule, block_rows=36, block_panels=16)
+    return schedule
+
+
+class Product:
+    """Multiplies rows of `a` by panels. Each element of `a` must be a load, evenly spaced along the depth."""
+
+    def __init__(
+        self, b: Builder, shape: GemmShape, a: Source, panels: Pointer, schedule: GemmSchedule
+    ) -> None:
+        self._b, self._shape, self._a, self._panels = b, shape, a, panels
+        anywhere = any_index(shape.batch + shape.rows + shape.depth)
+        element = self._address(anywhere)
+        self._base = Pointer(element.base, element.dtype)
+        self._run, self._levels = _runs(element.offset, anywhere, shape.depth)
+        ragged = self._run % (schedule.unroll * (1 + shape.paired)) != 0
+        self.microkernel = Microkernel(
+            element.dtype,
+            panels.dtype,
+            shape.paired,
+            schedule.rows,
+            shape.width,
+            schedule.unroll,
+            ragged,
+            len(self._levels),
+        )
+
+    def locate(self, starts: Pointer, height: Dim, index: Callable[[Dim], Index]) -> None:
+        """Writes where each row begins. `index` gives its place among the batch and the rows."""
+        with self._b.loop(height) as row:
+            self._b.store(
+                starts + row, size(self._address(index(row) + (0,) * len(self._shape.depth)).offset)
+            )
+
+    def multiply(
+        self, starts: Pointer, height: Dim, batch: Index, first: Dim, count: Dim, result: Pointer, pitch: Dim
+    ) -> None:
+        """Multiplies `height` located rows by `count` panels, from the `first`."""
+        shape, function = self._shape, microkernel(self._b.target, self.microkernel)
+        position = flatten(batch, shape.batch) * shape.panels + first
+        panels = self._panels + position * dims.product(shape.depth) * shape.width
+        loops = (number for level in self._levels for number in level)
+        self._b.call(function, self._base, starts, height, panels, count, result, pitch, self._run, *loops)
+
+    def _address(self, index: Index) -> Pointer:
+        element = self._a(index)
+        assert isinstance(element, Load), "the rows of a product must be stored"
+        return element.pointer
 
 
 def gemm(
     b: Builder, shape: GemmShape, a: Source, panels: Pointer, sink: Sink, schedule: GemmSchedule
 ) -> None:
-    """Each element of `a` must be a plain load, evenly spaced along the depth."""
+    product = Product(b, shape, a, panels, schedule)
+    dtype, lanes = product.microkernel.result, b.target.lanes(product.microkernel.result)
     row_count, depth = dims.product(shape.rows), dims.product(shape.depth)
-    panel_count = dims.ceil_div(shape.columns, shape.width)
-    pitch = schedule.block_panels * shape.width
-    run, levels = _runs(shape, a)
-    multiply = microkernel(
-        b.target,
-        Microkernel(
-            panels.dtype,
-            schedule.rows,
-            shape.width,
-            schedule.unroll,
-            run % schedule.unroll != 0,
-            len(levels),
-            pitch,
-        ),
-    )
     # Windows overlap, so a row brings about twice its last axis into the cache, and not its whole depth.
-    row_bytes = min(dims.estimate(depth), 2 * dims.estimate(shape.depth[-1])) * panels.dtype.itemsize
-    tiles = max(min(schedule.block_bytes // max(row_bytes, 1), schedule.block_rows) // schedule.rows, 1)
-    most = tiles * schedule.rows
-    row_blocks = dims.ceil_div(row_count, most)
-    block = dims.ceil_div(dims.ceil_div(row_count, schedule.rows), row_blocks) * schedule.rows
-    column_blocks = dims.ceil_div(shape.columns, pitch)
+    row_bytes = (
+        min(dims.estimate(depth), 2 * dims.estimate(shape.depth[-1])) * product.microkernel.left.itemsize
+    )
+    fitting = min(schedule.block_bytes // max(row_bytes, 1), schedule.block_rows)
+    most = max(fitting // schedule.rows, 1) * schedule.rows
+    block, row_blocks = _balanced(row_count, most, schedule.rows)
+    block_panels = schedule.block_panels
+    if isinstance(shape.panels, int):
+        block_panels = max(dims.estimate(_balanced(shape.panels, block_panels, 1)[0]), 1)
+    pitch = block_panels * shape.width
+    tasks = (*shape.batch, row_blocks, dims.ceil_div(shape.columns, pitch))
 
-    with b.parallel((*shape.batch, row_blocks, column_blocks), block * depth * pitch // 4) as (
-        *batch,
-        down,
-        across,
-    ):
-        first = down * block
-        height = dims.minimum(row_count - first, block)
+    with b.parallel(tasks, block * depth * pitch // lanes) as task:
+        batch, (down, across) = task[:-2], task[-2:]
+        height = dims.minimum(row_count - down * block, block)
 
         def index(row: Dim) -> Index:
-            return (*batch, *unflatten(first + row, shape.rows))
+            return (*batch, *unflatten(down * block + row, shape.rows))
 
-        starts, tile = b.local(DType.I32, most), b.local(panels.dtype, most * pitch)
-        base = Pointer(_address(a, any_index(shape.batch + shape.rows + shape.depth)).base, panels.dtype)
+        starts, tile = b.local(DType.I32, most), b.local(dtype, most * pitch)
+        product.locate(starts, height, index)
+        count = dims.minimum(shape.panels - across * block_panels, block_panels)
+        product.multiply(starts, height, batch, across * block_panels, count, tile, pitch)
+        length = dims.minimum(shape.columns - across * pitch, pitch)
+        if shape.columns % lanes == 0:
+            length = length // lanes * lanes  # shows the algebra that there is no tail
         with b.loop(height) as row:
-            b.store(starts + row, size(_address(a, index(row) + (0,) * len(shape.depth)).offset))
-        first_panel = across * schedule.block_panels
-        count = dims.minimum(panel_count - first_panel, schedule.block_panels)
-        weights = panels + (flatten(batch, shape.batch) * panel_count + first_panel) * depth * shape.width
-        b.call(
-            multiply, base, starts, weights, tile, height, count, run, *(n for level in levels for n in level)
-        )
-        with b.loop(height) as row:
-            length = dims.minimum(shape.columns - across * pitch, pitch)
-            lanes = b.target.lanes(panels.dtype)
-            whole = shape.columns % lanes == 0
-            for column in b.vectorized(length // lanes * lanes if whole else length, lanes):
+            for column in b.vectorized(length, lanes):
                 sink((*index(row), across * pitch + column), tile[row * pitch + column])
 
 
-def _address(a: Source, index: Index) -> Pointer:
-    element = a(index)
-    assert isinstance(element, Load), "the rows of a product must be stored"
-    return element.pointer
+def _balanced(total: Dim, most: int, unit: int) -> tuple[Dim, Dim]:
+    """The size and number of blocks of whole units, none above `most`, such that the last is not tiny."""
+    count = dims.ceil_div(total, most)
+    return dims.ceil_div(dims.ceil_div(total, unit), count) * unit, count
 
 
-def _runs(shape: GemmShape, a: Source) -> tuple[Dim, list[tuple[Dim, Dim]]]:
+def _runs(offset: Dim, index: Index, depth: Shape) -> tuple[Dim, list[tuple[Dim, Dim]]]:
     """The depth as a run of neighbouring elements, and the `(count, stride)` of each loop around it."""
-    index = any_index(shape.batch + shape.rows + shape.depth)
-    offset = _address(a, index).offset
     loops: list[tuple[Dim, Dim]] = [(1, 1)]
-    for axis, extent in zip(reversed(index), reversed(shape.depth), strict=False):
+    for axis, extent in zip(reversed(index), reversed(depth), strict=False):
         if isinstance(axis, Symbol):
             stride = dims.stride_of(offset, axis)
             assert stride is not None, "the depth of a product must be evenly spaced"

@@ -21,6 +21,7 @@ _PASS_COST = 10  # instructions for each element of a row, in softmax and normal
 class ReduceSchedule:
     unroll: int = 4  # independent vector accumulators, which hide the latency of an addition
     window: int = 9  # a reduced axis up to this long is unrolled if it is the innermost one
+    neighbours: tuple[int, ...] = (4,)  # windows that are computed together
 
 
 def combine(fn: Fn, total: Expr, term: Expr) -> Expr:
@@ -54,6 +55,7 @@ def reduce(
     """Vectors run along the last axis, whether it is reduced or kept."""
     sample = source(any_index(shape))
     widths = vector_widths(b.target, sample, schedule.unroll)
+    unrolls = widths[0] > widths[1]
     start = const(identity(fn, sample.dtype), sample.dtype)
     last = max((axis for axis, size in enumerate(shape) if size != 1), default=axes[-1])
     kept = [axis for axis in range(len(shape)) if axis not in axes and axis != last]
@@ -70,22 +72,35 @@ def reduce(
 
     def window() -> Iterator[Index]:
         with b.loops(tuple(shape[axis] for axis in folded[:-1])) as outer:
-            for i in b.unrolled(shape[folded[-1]], schedule.window if widths[0] > widths[1] else 1):
+            for i in b.unrolled(shape[folded[-1]], schedule.window if unrolls else 1):
                 yield (*outer, i)
 
-    with b.parallel(tuple(shape[axis] for axis in kept), work) as outer:
-        if last in axes:
+    def columns(outers: list[Index], *widths: int) -> None:
+        for column in b.vectorized(shape[last], *widths):
+            totals = [b.var(start) for _ in outers]
+            for inner in window():
+                for outer, total in zip(outers, totals, strict=True):
+                    b.set(total, combine(fn, total, source(index(outer, inner, column))))
+            for outer, total in zip(outers, totals, strict=True):
+                sink(index(outer, (), column), total)
+
+    extents = tuple(shape[axis] for axis in kept)
+    if last in axes:
+        with b.parallel(extents, work) as outer:
             total = b.var(start)
             with b.loops(tuple(shape[axis] for axis in folded)) as inner:
                 row = fold(b, fn, start.dtype, shape[last], lambda i: source(index(outer, inner, i)), *widths)
                 b.set(total, apply(fn, total, row))
             sink(index(outer, (), 0), total)
-        else:
-            for column in b.vectorized(shape[last], *widths):
-                total = b.var(start)
-                for inner in window():
-                    b.set(total, combine(fn, total, source(index(outer, inner, column))))
-                sink(index(outer, (), column), total)
+    elif len(kept) > 1 and unrolls and dims.at_most(shape[folded[-1]], schedule.window):
+        # Neighbouring windows overlap and have the same weights, so several at once share their loads.
+        with b.parallel(extents[:-1], work * extents[-1]) as outer:
+            for jam, first, count in b.vector_spans(extents[-1], *schedule.neighbours):
+                with b.loop(count) as step:
+                    columns([(*outer, first + step * jam + i) for i in range(jam)], widths[1])
+    else:
+        with b.parallel(extents, work) as outer:
+            columns([outer], *widths)
 
 
 def softmax(b: Builder, shape: Shape, dtype: DType, source: Source, sink: Sink) -> None:

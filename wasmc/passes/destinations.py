@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from wasmc.base.dims import Dim
+from collections.abc import Mapping
+from functools import partial
+
+from wasmc.base.dims import Dim, symbols_of
 from wasmc.graph import ops
 from wasmc.graph.core import Node, Op, Tensor
-from wasmc.graph.graph import Graph, GraphBuilder
+from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.lowered import Canvas, Paste
-from wasmc.graph.primitives.movement import Concat, Pad
-from wasmc.graph.primitives.sources import Constant, Parameter
-from wasmc.passes.rewriting import Uses, rebuilt
+from wasmc.graph.primitives.movement import Concat, Pad, Slice
+from wasmc.graph.primitives.sources import Constant
+from wasmc.passes.rewriting import Replacement, Uses
 
 
 def paste_parts(x: Tensor, uses: Uses) -> Tensor | None:
@@ -30,37 +33,24 @@ def _build(op: Op, *inputs: Tensor) -> Tensor:
     return Node(op, inputs).outputs[0]
 
 
-def share_padding(graph: Graph) -> Graph:
+def share_padding(graph: Graph) -> dict[Tensor, Replacement]:
     """Lets the other readers of a padded tensor read the inside of the padded one, which saves a copy."""
-    pads = {
-        node.inputs[0]: node.op
-        for node in reversed(graph.nodes)
-        if isinstance(node.op, Pad) and isinstance(node.inputs[1].op, Constant) and not node.op.symbols
-    }
-    fills = {
-        (node.inputs[0], node.op): node.inputs[1]
-        for node in reversed(graph.nodes)
-        if isinstance(node.op, Pad)
-    }
-    builder = GraphBuilder(graph.inputs, graph.symbols)
-    new = {x: x for x in graph.inputs}
-    padded: dict[tuple[Tensor, ...], Tensor] = {}
-    for old in graph.nodes:
-        if isinstance(old.op, Pad) and old.inputs in padded and pads[old.inputs[0]] == old.op:
-            new[old.outputs[0]] = padded[old.inputs]
-        else:
-            node = rebuilt(old, [new[x] for x in old.inputs], share_padding)
-            builder.add(node)
-            new.update(zip(old.outputs, node.outputs, strict=True))
-        for x in old.outputs:
-            if (
-                x in pads
-                and graph.uses[x] > 1
-                and x not in graph.outputs
-                and not isinstance(x.op, Constant | Parameter)
-            ):
-                fill = fills[x, pads[x]]
-                padded[x, fill] = _build(pads[x], new[x], fill)
-                new[x] = ops.crop(padded[x, fill], pads[x].before, x.shape)
-                builder.add(new[x], label=old.label)
-    return builder.finish([new[x] for x in graph.outputs], graph.output_names)
+    plan: dict[Tensor, Replacement] = {}
+    for node in graph.nodes:
+        if not isinstance(op := node.op, Pad):
+            continue
+        x, fill = node.inputs
+        known_early = isinstance(fill.op, Constant) and op.symbols <= symbols_of(x.shape)
+        computed = x.inputs and len(x.node.outputs) == 1 and x not in graph.outputs
+        if known_early and computed and graph.uses[x] > 1 and x not in plan:
+            plan[x] = partial(_inside_of_padded, x, op, fill)
+            plan[node.outputs[0]] = partial(_padded, x)
+    return plan
+
+
+def _inside_of_padded(x: Tensor, op: Pad, fill: Tensor, new: Mapping[Tensor, Tensor]) -> Tensor:
+    return _build(Slice(op.before, (1,) * x.rank, x.shape), _build(op, new[x], fill))
+
+
+def _padded(x: Tensor, new: Mapping[Tensor, Tensor]) -> Tensor:
+    return new[x].inputs[0]

@@ -3,6 +3,7 @@
 A kernel stores one tensor. It holds any number of element-wise nodes and views, and at most one anchor: a
 node with a template of its own. What comes after the anchor is its epilogue, and what comes before its
 prologue. The graph is walked from the outputs up, and each node joins its readers unless it must be stored.
+Attention is the one kernel with three anchors.
 """
 
 from __future__ import annotations
@@ -16,15 +17,16 @@ from wasmc.graph.core import Node, Tensor
 from wasmc.graph.graph import Graph, GraphBuilder
 from wasmc.graph.ops import parameter
 from wasmc.graph.primitives.elementwise import Bitcast, Cast, Elementwise
-from wasmc.graph.primitives.lowered import Canvas, Fused, Gemm, Paste
+from wasmc.graph.primitives.lowered import Canvas, Fused, Gemm, Paste, Transform
 from wasmc.graph.primitives.movement import Expand, Reshape, Slice, Take, Transpose, Windows
 from wasmc.graph.primitives.reduction import Normalize, Reduce, Softmax
 from wasmc.graph.primitives.sources import Constant, Iota, SizeValues
+from wasmc.passes.attention import attention_core
 from wasmc.passes.rewriting import rebuilt
 
 _VIEWS = (Reshape, Transpose, Slice, Expand, Windows)
 _POINTWISE = (Elementwise, Cast, Bitcast, Take, SizeValues)
-_ANCHORS = (Gemm, Reduce, Softmax, Normalize)
+_ANCHORS = (Gemm, Reduce, Softmax, Normalize, Transform)
 _MAX_NODES = 64
 _MAX_VIEWS = 8
 
@@ -34,6 +36,7 @@ class _Group:
     root: Node
     nodes: list[Node] = field(default_factory=list)
     anchor: Node | None = None
+    core: frozenset[Node] = frozenset()  # what must join, if the anchor is the last step of attention
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,16 @@ class _Reader:
     strided: bool = False  # the template wants rows in memory, not an expression
 
 
-def fuse(graph: Graph) -> Graph:
-    groups = _group(graph)
+@dataclass(frozen=True)
+class Fusion:
+    """What may share a kernel, besides views."""
+
+    arithmetic: bool = True
+    attention: bool = True
+
+
+def fuse(graph: Graph, allowed: Fusion) -> Graph:
+    groups = _group(graph, allowed)
     builder = GraphBuilder(graph.inputs, graph.symbols)
     new = {x: x for x in graph.inputs}
     for old in graph.nodes:
@@ -56,7 +67,7 @@ def fuse(graph: Graph) -> Graph:
         elif _is_fusible(old):
             continue
         else:
-            node = rebuilt(old, [new[x] for x in old.inputs], fuse)
+            node = rebuilt(old, [new[x] for x in old.inputs], lambda body: fuse(body, allowed))
         builder.add(node)
         new.update(zip(old.outputs, node.outputs, strict=True))
     return builder.finish([new[x] for x in graph.outputs], graph.output_names)
@@ -66,7 +77,7 @@ def _is_fusible(node: Node) -> bool:
     return isinstance(node.op, (*_VIEWS, *_POINTWISE, *_ANCHORS, Iota, Canvas, Paste))
 
 
-def _group(graph: Graph) -> dict[Node, _Group]:
+def _group(graph: Graph, allowed: Fusion) -> dict[Node, _Group]:
     readers: defaultdict[Tensor, dict[_Reader, None]] = defaultdict(dict)
     stored = set(graph.outputs)
     groups = {}
@@ -76,13 +87,15 @@ def _group(graph: Graph) -> dict[Node, _Group]:
             continue
         (x,) = node.outputs
         wanted = list(readers.pop(x, ()))
-        joined = _joined(node, wanted, x in stored)
+        joined = _joined(node, wanted, x in stored, allowed)
         if _is_fusible(node) and (x in stored or len(joined) < len(wanted)):
             groups[node] = _Group(node)
             joined = [_Reader(groups[node])]
         for group in dict.fromkeys(reader.group for reader in joined):
             group.nodes.append(node)
-            group.anchor = node if isinstance(node.op, _ANCHORS) else group.anchor
+            if isinstance(node.op, _ANCHORS) and group.anchor is None:
+                group.anchor = node
+                group.core = attention_core(node, graph) if allowed.attention else frozenset()
         for reader in joined:
             for operand, how in _operand_readers(node, reader):
                 if how is None:
@@ -92,23 +105,44 @@ def _group(graph: Graph) -> dict[Node, _Group]:
     return groups
 
 
-def _joined(node: Node, readers: list[_Reader], stored: bool) -> list[_Reader]:
+def _joined(node: Node, readers: list[_Reader], stored: bool, allowed: Fusion) -> list[_Reader]:
     """`readers` if the node can be part of their kernels, and none if it must be stored."""
     op = node.op
-    if isinstance(op, Constant):
+    if any(node in reader.group.core for reader in readers):
+        fits = True
+    elif isinstance(op, Constant):
         fits = op.value.size == 1 and not any(reader.strided for reader in readers)
     elif stored or isinstance(op, Canvas | Paste):
         fits = False
     elif isinstance(op, (*_VIEWS, Iota)):
         fits = all(len(r.route) < _MAX_VIEWS and (not r.strided or _keeps_rows(node)) for r in readers)
-    elif len(readers) != 1 or readers[0].repeated or readers[0].strided:
+    elif len(readers) != 1 or readers[0].repeated or readers[0].strided or not allowed.arithmetic:
         fits = False
     elif isinstance(op, _ANCHORS):
-        invertible = all(isinstance(view.op, Reshape | Transpose | Paste) for view in readers[0].route)
-        fits = invertible and readers[0].group.anchor is None
+        fits = readers[0].group.anchor is None and _can_follow(readers[0].route)
     else:
         fits = len(readers[0].group.nodes) < _MAX_NODES
     return readers if fits else []
+
+
+def _can_follow(route: tuple[Node, ...]) -> bool:
+    """Whether an epilogue can work out where an element goes.
+
+    A crop drops some elements. The test for that must be the same in every lane of a vector.
+    """
+    if all(isinstance(view.op, Reshape | Transpose | Paste) for view in route):
+        return True
+    return all(
+        isinstance(view.op, Paste)
+        or (_is_plain_move(view) and view.inputs[0].shape[-1:] == view.outputs[0].shape[-1:] != (1,))
+        for view in route
+    )
+
+
+def _is_plain_move(view: Node) -> bool:
+    if isinstance(view.op, Transpose):
+        return view.op.order[-1] == len(view.op.order) - 1
+    return isinstance(view.op, Reshape) or (isinstance(view.op, Slice) and set(view.op.steps) == {1})
 
 
 def _operand_readers(node: Node, reader: _Reader) -> Iterator[tuple[Tensor, _Reader | None]]:
@@ -118,7 +152,7 @@ def _operand_readers(node: Node, reader: _Reader) -> Iterator[tuple[Tensor, _Rea
     for position, x in enumerate(node.inputs):
         grows = dims.estimate(result.size) > dims.estimate(x.size)
         if isinstance(op, Gemm):
-            yield x, replace(moved, strided=True) if position == 0 else None
+            yield x, replace(moved, strided=x.node not in reader.group.core) if position == 0 else None
         elif isinstance(op, Paste):
             yield x, moved if position == 1 else None
         elif isinstance(op, Elementwise | Cast | Bitcast) and x.shape == result.shape:

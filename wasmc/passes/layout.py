@@ -18,14 +18,19 @@ from wasmc.passes.rewriting import Uses
 from wasmc.passes.simplify import permuted
 
 _T = TypeVar("_T")
+_DEQUANTIZE_DEPTH = 4
 
 
 def sink_transpose(x: Tensor, uses: Uses) -> Tensor | None:
+    if x.node.is_fixed:
+        return None
     if isinstance(x.op, Elementwise):
         candidates = [operand for operand in x.inputs if operand.shape == x.shape]
     else:
         candidates = list(x.inputs if isinstance(x.op, Concat) else x.inputs[:1])
-    order = next((operand.op.order for operand in candidates if isinstance(operand.op, Transpose)), None)
+    order = next(
+        (y.op.order for y in candidates if isinstance(y.op, Transpose) and not y.node.is_fixed), None
+    )
     if order is None:
         return None
     if isinstance(x.op, Reshape):
@@ -37,6 +42,19 @@ def sink_transpose(x: Tensor, uses: Uses) -> Tensor | None:
     moved = x.inputs[:1] if isinstance(op, Take) else x.inputs
     operands = [permuted(operand, inverse) if operand.rank else operand for operand in moved]
     return ops.transpose(ops.apply(op, *operands, *x.inputs[len(moved) :]), order)
+
+
+def transpose_weights(x: Tensor, uses: Uses) -> Tensor | None:
+    """On weights that are dequantized, a transpose moves the other way, and folds into what is stored."""
+    if not isinstance(x.op, Transpose) or not x.node.is_fixed:
+        return None
+
+    def moved(y: Tensor, order: tuple[int, ...], depth: int) -> Tensor:
+        if isinstance(y.op, Elementwise | Cast) and depth:
+            return ops.apply(y.op, *(moved(z, order, depth - 1) if z.rank else z for z in y.inputs))
+        return permuted(y, order)
+
+    return moved(x.inputs[0], x.op.order, _DEQUANTIZE_DEPTH)
 
 
 def transpose_as_reshape(x: Tensor, uses: Uses) -> Tensor | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from wasmc.graph import ops
@@ -9,22 +10,44 @@ from wasmc.graph.core import Node, Tensor
 from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.lowered import Once
 from wasmc.graph.primitives.reduction import Softmax
-from wasmc.passes import algebra, contractions, simplify
+from wasmc.passes import algebra, contractions, recognition, simplify
 from wasmc.passes.destinations import paste_parts, share_padding
-from wasmc.passes.fusion import fuse
-from wasmc.passes.layout import sink_transpose, transpose_as_reshape
-from wasmc.passes.rewriting import Uses, rewrite, rewrite_fully
+from wasmc.passes.fusion import Fusion, fuse
+from wasmc.passes.horizontal import join_siblings
+from wasmc.passes.integers import dequantize_late
+from wasmc.passes.layout import sink_transpose, transpose_as_reshape, transpose_weights
+from wasmc.passes.rewriting import Rule, Uses, rewrite, rewrite_fully
 from wasmc.passes.widen import widen_half
+from wasmc.passes.winograd import winograd
+
+_OPTIONAL_RULES: dict[str, tuple[Rule, ...]] = {
+    "layout": (sink_transpose,),
+    "algebra": algebra.RULES,
+    "recognition": recognition.RULES,
+}
+
+OPTIMIZATIONS = (*_OPTIONAL_RULES, "horizontal", "winograd", "attention", "fusion")
+"""What can be left out, to measure what it is worth."""
 
 
-def optimize(graph: Graph) -> Graph:
+def optimize(graph: Graph, without: Collection[str] = ()) -> Graph:
     """An equivalent graph in which every node is a kernel, a constant, a check or control flow."""
+    return to_kernels(simplified(graph, without), without)
+
+
+def simplified(graph: Graph, without: Collection[str] = ()) -> Graph:
+    """An equivalent graph that does less work, and still has whole products and convolutions."""
     graph = rewrite(graph, [simplify.drop_guard, widen_half])
-    graph = rewrite_fully(graph, [*simplify.RULES, sink_transpose, *algebra.RULES])
-    graph = rewrite(graph, [*contractions.RULES, _softmax_on_rows])
+    optional = (rule for name, rules in _OPTIONAL_RULES.items() if name not in without for rule in rules)
+    graph = rewrite_fully(graph, [*simplify.RULES, transpose_weights, dequantize_late, *optional])
+    return graph if "horizontal" in without else rewrite(graph, planner=join_siblings)
+
+
+def to_kernels(graph: Graph, without: Collection[str] = ()) -> Graph:
+    graph = rewrite(graph, [*[winograd] * ("winograd" not in without), *contractions.RULES, _softmax_on_rows])
     graph = rewrite_fully(graph, [*simplify.RULES, transpose_as_reshape])
-    graph = rewrite(share_padding(graph), [paste_parts, _optimize_setup])
-    return fuse(graph)
+    graph = rewrite(rewrite(graph, planner=share_padding), [paste_parts, _optimize_setup])
+    return fuse(graph, Fusion("fusion" not in without, not {"attention", "fusion"} & set(without)))
 
 
 def _softmax_on_rows(x: Tensor, uses: Uses) -> Tensor | None:
@@ -36,4 +59,4 @@ def _softmax_on_rows(x: Tensor, uses: Uses) -> Tensor | None:
 
 
 def _optimize_setup(x: Tensor, uses: Uses) -> Tensor | None:
-    return Node(replace(x.op, body=optimize(x.op.body)), ()).outputs[0] if isinstance(x.op, Once) else None
+    return Node(replace(x.op, body=to_kernels(x.op.body)), ()).outputs[0] if isinstance(x.op, Once) else None

@@ -15,19 +15,28 @@ Uses: TypeAlias = Mapping[Tensor, int]
 Rule: TypeAlias = Callable[[Tensor, Uses], Tensor | None]
 """Gives a tensor with the same type and values, or None. `Uses` tells how many nodes read an operand."""
 
+Replacement: TypeAlias = Callable[[Mapping[Tensor, Tensor]], Tensor]
+"""Builds what takes a tensor's place, given what it and each earlier tensor have become."""
+
+Planner: TypeAlias = Callable[[Graph], Mapping[Tensor, Replacement]]
+"""For changes that need a view of the whole graph."""
+
 _MAX_ROUNDS = 8
 
 
-def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:
-    """Offers each node, from first to last, to the first rule that wants it."""
+def rewrite(graph: Graph, rules: Sequence[Rule] = (), planner: Planner | None = None) -> Graph:
+    """Offers each node, from first to last, to the first rule that wants it. Bodies are rewritten too."""
+    plan = planner(graph) if planner else {}
     builder = GraphBuilder(graph.inputs, graph.symbols)
     new = {x: x for x in graph.inputs}
     uses = Counter({x: graph.uses[x] for x in graph.inputs})
     for old in graph.nodes:
-        node = rebuilt(old, [new[x] for x in old.inputs], lambda body: rewrite(body, rules))
+        node = rebuilt(old, [new[x] for x in old.inputs], lambda body: rewrite(body, rules, planner))
         results = node.outputs if node is old else fold(node)
         if len(results) == 1:
-            results = (_improved(results[0], rules, uses),)
+            (before,) = old.outputs
+            new[before] = results[0]
+            results = (plan[before](new) if before in plan else _improved(results[0], rules, uses),)
         builder.add(*results or (node,), label=old.label)
         for before, after in zip(old.outputs, results, strict=True):
             new[before] = after

@@ -19,6 +19,10 @@ def _common_dtype(a: Tensor, b: Tensor) -> DType:
 def _matmul(a: Array, b: Array) -> Array:
     if a.dtype == np.float16:
         return np.asarray(a.astype(np.float32) @ b.astype(np.float32), np.float16)
+    if a.dtype == np.int32:  # NumPy multiplies floats far faster, and exactly while the sums are small
+        wide, other = a.astype(np.float64), b.astype(np.float64)
+        if np.abs(wide).max(initial=0) * np.abs(other).max(initial=0) * a.shape[-1] < 2**53:
+            return np.asarray((wide @ other).astype(np.int64).astype(np.int32))
     return np.asarray(a @ b)
 
 

@@ -8,7 +8,7 @@ from dataclasses import field
 import numpy as np
 
 from wasmc.base.dims import Dim, Shape, resolve
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Array, DType
 from wasmc.graph.core import Op, Sizes, Tensor, TensorType, concrete, primitive
 from wasmc.graph.evaluator import run
 from wasmc.graph.graph import Graph
@@ -20,10 +20,14 @@ class Gemm(Op):
 
     The second operand is a matrix cut into panels of `width` columns, so that a kernel reads it in order.
     A convolution is this product on a `Windows` view.
+
+    If it is `paired`, int16 times int8 or int16 gives int32. Each two rows of a panel are then interleaved,
+    because one instruction multiplies two steps of the depth.
     """
 
     batch_rank: int
     columns: Dim
+    paired: bool = False
 
     def split(self, a: Tensor | Array, panels: Tensor | Array) -> tuple[Shape, Shape, Shape]:
         """The shapes `batch`, `rows` and `depth`."""
@@ -33,15 +37,37 @@ class Gemm(Op):
     def infer(self, *inputs: Tensor) -> TensorType:
         batch, rows, depth = self.split(*inputs)
         assert inputs[1].shape[: len(batch)] == batch and inputs[1].shape[len(batch) + 1 : -1] == depth
-        return TensorType(inputs[0].dtype, (*batch, *rows, self.columns))
+        return TensorType(DType.I32 if self.paired else inputs[0].dtype, (*batch, *rows, self.columns))
 
     def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
         a, panels = inputs
         batch, rows, depth = (concrete(shape, sizes) for shape in self.split(a, panels))
+        if self.paired:
+            pairs = panels.reshape(-1, panels.shape[-1], 2).astype(np.int32)
+            a, panels = a.astype(np.int32), pairs.swapaxes(1, 2).reshape(panels.shape)
         padded = panels.shape[len(batch)] * panels.shape[-1]
         b = np.moveaxis(panels, len(batch), -2).reshape(*batch, math.prod(depth), padded)
         result = a.reshape(*batch, math.prod(rows), math.prod(depth)) @ b
         return np.asarray(result.reshape(*batch, *rows, padded)[..., : resolve(self.columns, sizes)])
+
+
+@primitive
+class Transform(Op):
+    """Multiplies each of the axes just before the last by a small matrix, as Winograd's algorithm does."""
+
+    matrices: tuple[Array, ...]
+
+    def infer(self, *inputs: Tensor) -> TensorType:
+        (x,) = inputs
+        outer = x.shape[: -1 - len(self.matrices)]
+        assert x.shape[len(outer) : -1] == tuple(matrix.shape[1] for matrix in self.matrices)
+        return TensorType(x.dtype, (*outer, *map(len, self.matrices), x.shape[-1]))
+
+    def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
+        x = inputs[0]
+        for axis, matrix in enumerate(self.matrices, x.ndim - 1 - len(self.matrices)):
+            x = np.moveaxis(np.tensordot(matrix, x, (1, axis)), 0, axis)
+        return x.astype(inputs[0].dtype)
 
 
 @primitive

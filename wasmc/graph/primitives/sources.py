@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from wasmc.base.dims import Dim, Symbol, resolve
@@ -15,6 +17,7 @@ from wasmc.graph.core import Op, Sizes, Tensor, TensorType, concrete, expect, pr
 class Parameter(Op):
     """An input of a graph."""
 
+    is_input: ClassVar[bool] = True
     name: str
     type: TensorType
 

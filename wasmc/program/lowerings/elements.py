@@ -92,6 +92,8 @@ def result_index(x: Tensor, index: Index) -> Index:
             return reindex(index, x.inputs[0].shape, x.shape)
         case Transpose():
             return tuple(index[axis] for axis in op.order)
+        case Slice():
+            return tuple(i - start for start, i in zip(op.starts, index, strict=True))
         case Paste():
             return tuple(start + i for start, i in zip(op.starts, index, strict=True))
     return index

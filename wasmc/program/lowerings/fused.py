@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
+from contextlib import nullcontext
+from functools import partial, reduce
+from operator import and_
 
 from wasmc.graph.core import Tensor
 from wasmc.graph.graph import Graph
-from wasmc.graph.primitives.lowered import Canvas, Fused, Gemm, Paste
+from wasmc.graph.primitives.lowered import Canvas, Fused, Gemm, Paste, Transform
+from wasmc.graph.primitives.movement import Slice
 from wasmc.graph.primitives.reduction import Normalize, Reduce, Softmax
-from wasmc.kernels import gemm, pointwise, reduction
-from wasmc.loop.expr import Expr
-from wasmc.loop.indices import Index, flatten
+from wasmc.kernels import attention, gemm, pointwise, reduction, transform
+from wasmc.kernels.access import Step
+from wasmc.loop.expr import Expr, size
+from wasmc.loop.indices import Index, flatten, reindex
 from wasmc.loop.stmt import Store
 from wasmc.program.kernel import KernelBuilder, lower
 from wasmc.program.lowerings.elements import Elements, result_index
@@ -34,17 +38,45 @@ class Group:
 
     def sink(self, anchor: Tensor, index: Index, value: Expr) -> None:
         """Follows an element of the anchor to its place in the result, and stores it there."""
-        x = anchor
-        while x != self.value:
-            x = self._readers[x]
+        index, kept = self._follow(anchor, index, self.value)
+        store = self.store(index, Elements(self.stored, {anchor: value})(self.value, index))
+        with self.k.when(reduce(and_, kept)) if kept else nullcontext():
+            self.k.store(store.pointer, store.value)
+
+    def between(self, first: Tensor, last: Tensor) -> Step:
+        """What becomes of an element of `first` on its way to `last`."""
+        return lambda index, value: Elements(self.stored, {first: value})(
+            last, self._follow(first, index, last)[0]
+        )
+
+    def _follow(self, x: Tensor, index: Index, last: Tensor) -> tuple[Index, list[Expr]]:
+        """Where an element of `x` is in `last`, and the conditions under which no crop drops it."""
+        kept = []
+        while x != last:
+            before, x = x, self._readers[x]
             index = result_index(x, index)
-        store = self.store(index, Elements(self.stored, {anchor: value})(x, index))
-        self.k.store(store.pointer, store.value)
+            if isinstance(x.op, Slice):
+                axes = list(zip(index, x.op.starts, x.shape, before.shape, strict=True))
+                kept += [size(i) >= 0 for i, start, _, _ in axes if start != 0]
+                kept += [size(i) < length for i, start, length, whole in axes if start + length != whole]
+        return index, kept
+
+    def gemm_shape(self, product: Tensor) -> gemm.GemmShape:
+        a, panels = product.inputs
+        width = panels.shape[-1]
+        assert isinstance(product.op, Gemm) and isinstance(width, int)
+        return gemm.GemmShape(*product.op.split(a, panels), product.op.columns, width, product.op.paired)
 
 
 @lower.register
 def _fused(op: Fused, k: KernelBuilder) -> None:
     group = Group(op.body, k)
+    products = [node.outputs[0] for node in op.body.nodes if isinstance(node.op, Gemm)]
+    if len(products) == 2:
+        (softmax,) = (node.outputs[0] for node in op.body.nodes if isinstance(node.op, Softmax))
+        k.name = "attention"
+        _attention(products[0], softmax, products[1], group)
+        return
     for node in op.body.nodes:
         (anchor,) = node.outputs
         if _template(anchor, group):
@@ -57,6 +89,21 @@ def _fused(op: Fused, k: KernelBuilder) -> None:
     )
 
 
+def _attention(scores: Tensor, softmax: Tensor, mixed: Tensor, group: Group) -> None:
+    k, shape = group.k, group.gemm_shape(scores)
+    steps = attention.AttentionSteps(
+        queries=partial(group.elements, scores.inputs[0]),
+        keys=group.stored[scores.inputs[1]],
+        before=group.between(scores, softmax.inputs[0]),
+        after=lambda index, value: group.between(softmax, mixed.inputs[0])(
+            reindex(index, scores.shape, softmax.shape), value
+        ),
+        values=group.stored[mixed.inputs[1]],
+        sink=partial(group.sink, mixed),
+    )
+    attention.attention(k, shape, group.gemm_shape(mixed), steps, gemm.default_schedule(k.target, shape))
+
+
 def _template(anchor: Tensor, group: Group) -> bool:
     """Writes the kernel if `anchor` has a template."""
     if not anchor.inputs:
@@ -65,11 +112,10 @@ def _template(anchor: Tensor, group: Group) -> bool:
     source, sink = partial(group.elements, x), partial(group.sink, anchor)
     match op := anchor.op:
         case Gemm():
-            panels = anchor.inputs[1]
-            width = panels.shape[-1]
-            assert isinstance(width, int)
-            shape = gemm.GemmShape(*op.split(x, panels), op.columns, width)
-            gemm.gemm(k, shape, source, group.stored[panels], sink, gemm.default_schedule(k.target))
+            shape, panels = group.gemm_shape(anchor), group.stored[anchor.inputs[1]]
+            gemm.gemm(k, shape, source, panels, sink, gemm.default_schedule(k.target, shape))
+        case Transform():
+            transform.transform(k, x.shape, op.matrices, source, sink)
         case Reduce():
             reduction.reduce(k, op.fn, x.shape, op.axes, source, sink, reduction.ReduceSchedule())
         case Softmax():

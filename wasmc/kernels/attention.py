@@ -1,0 +1,65 @@
+"""The template for attention. It holds the scores of a few queries at a time, and never the whole square."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from wasmc.base import dims
+from wasmc.base.dims import Dim
+from wasmc.base.dtypes import DType
+from wasmc.kernels.access import Sink, Source, Step
+from wasmc.kernels.gemm import GemmSchedule, GemmShape, Product
+from wasmc.kernels.reduction import exponentiate
+from wasmc.loop.builder import Builder
+from wasmc.loop.expr import Pointer
+from wasmc.loop.indices import Index
+
+_TILES = 4  # register tiles of queries in one task; their scores should stay in the nearest cache
+
+
+@dataclass(frozen=True)
+class AttentionSteps:
+    queries: Source
+    keys: Pointer  # panels
+    before: Step  # between the scores and the softmax: a scale, a mask
+    after: Step
+    values: Pointer  # panels
+    sink: Sink
+
+
+def attention(
+    b: Builder, scoring: GemmShape, mixing: GemmShape, steps: AttentionSteps, schedule: GemmSchedule
+) -> None:
+    dtype, lanes = steps.keys.dtype, b.target.lanes(steps.keys.dtype)
+    (queries,), keys = scoring.rows, scoring.columns
+    block = _TILES * schedule.rows
+    pitch, out_pitch = scoring.panels * scoring.width, mixing.panels * mixing.width
+    scores, mixed = b.thread_scratch(dtype, block * pitch), b.thread_scratch(dtype, block * out_pitch)
+    work = block * keys * (dims.product(scoring.depth) + mixing.columns) // lanes
+
+    with b.parallel((*scoring.batch, dims.ceil_div(queries, block)), work) as task:
+        batch, first = task[:-1], task[-1] * block
+        height = dims.minimum(queries - first, block)
+
+        def index(row: Dim) -> Index:
+            return (*batch, first + row)
+
+        starts = b.local(DType.I32, block)
+        score = Product(b, scoring, steps.queries, steps.keys, schedule)
+        score.locate(starts, height, index)
+        score.multiply(starts, height, batch, 0, scoring.panels, scores, pitch)
+        with b.loop(height) as row:
+            line = b.cursor(scores + row * pitch)
+            for key in b.vectorized(keys, lanes):
+                b.store(line + key, steps.before((*index(row), key), line[key]))
+            scale = exponentiate(b, line, keys)
+            for key in b.vectorized(keys, lanes):
+                b.store(line + key, steps.after((*index(row), key), line[key] * scale))
+
+        held = replace(mixing, rows=(block,))
+        mix = Product(b, held, lambda i: scores[i[-2] * pitch + i[-1]], steps.values, schedule)
+        mix.locate(starts, height, lambda row: (*batch, row))
+        mix.multiply(starts, height, batch, 0, mixing.panels, mixed, out_pitch)
+        with b.loop(height) as row:
+            for column in b.vectorized(mixing.columns, lanes):
+                steps.sink((*index(row), column), mixed[row * out_pitch + column])

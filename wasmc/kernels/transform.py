@@ -1,0 +1,56 @@
+"""The template for the transforms of Winograd's algorithm: a small matrix along each axis of a tile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wasmc.base import dims
+from wasmc.base.dims import Shape
+from wasmc.base.dtypes import Array, DType
+from wasmc.kernels.access import Sink, Source
+from wasmc.loop.builder import Builder
+from wasmc.loop.expr import Expr, const, muladd
+from wasmc.loop.indices import flatten, with_axis
+
+
+def transform(b: Builder, shape: Shape, matrices: Sequence[Array], source: Source, sink: Sink) -> None:
+    """One pass over the tile for each matrix. Vectors run along the last axis, the channels."""
+    outer_shape, channels = shape[: -1 - len(matrices)], shape[-1]
+    tile = list(shape[len(outer_shape) : -1])
+    with b.parallel(outer_shape, dims.product(tile) * channels * len(matrices)) as outer:
+        read: Source = lambda index: source((*outer, *index))  # noqa: E731
+        for axis, matrix in enumerate(matrices):
+            others = (*tile[:axis], *tile[axis + 1 :])
+            tile[axis] = len(matrix)
+            if axis == len(matrices) - 1:
+                write: Sink = lambda index, value: sink((*outer, *index), value)  # noqa: E731
+                following = read
+            else:
+                following, write = _buffer(b, (*tile, channels))
+            with b.loops(others) as line:
+                for channel in b.vectorized(channels, b.target.lanes(DType.F32)):
+                    values = [
+                        b.var(read((*with_axis(line, axis, i), channel))) for i in range(matrix.shape[1])
+                    ]
+                    for i, row in enumerate(matrix):
+                        write((*with_axis(line, axis, i), channel), _combination(row, values))
+            read = following
+
+
+def _buffer(b: Builder, shape: Shape) -> tuple[Source, Sink]:
+    memory = b.thread_scratch(DType.F32, dims.product(shape))
+    return (
+        lambda index: memory[flatten(index, shape)],
+        lambda index, value: b.store(memory + flatten(index, shape), value),
+    )
+
+
+def _combination(weights: Array, values: Sequence[Expr]) -> Expr:
+    terms = sorted(
+        ((float(w), x) for w, x in zip(weights, values, strict=True) if w), key=lambda t: t[0] != 1
+    )
+    (weight, total), *others = terms or [(1.0, const(0, DType.F32))]
+    total = total if weight == 1 else total * weight
+    for weight, x in others:
+        total = total + x if weight == 1 else total - x if weight == -1 else muladd(x, weight, total)
+    return total

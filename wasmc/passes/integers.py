@@ -1,0 +1,97 @@
+"""Moves products of quantized tensors to the integer kernel, which is exact and twice as fast."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wasmc.base.dtypes import DType
+from wasmc.base.functions import Fn
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.graph.evaluator import run
+from wasmc.graph.graph import GraphBuilder
+from wasmc.graph.primitives.contraction import Conv, MatMul
+from wasmc.graph.primitives.elementwise import Cast
+from wasmc.graph.primitives.movement import Expand, Pad, Reshape, Slice, Transpose
+from wasmc.passes.matching import is_fn, is_per_column, operand_pairs, scalar_of
+from wasmc.passes.rewriting import Uses
+
+_VIEWS = (Reshape, Transpose, Slice, Expand)
+_SPREAD = 255  # between an 8-bit value and its zero point
+
+
+def dequantize_late(x: Tensor, uses: Uses) -> Tensor | None:
+    """A product of two dequantized tensors, as QDQ models have it, is their integer product, scaled."""
+    if not isinstance(x.op, MatMul | Conv) or x.dtype is not DType.F32:
+        return None
+    left, right = (
+        _scaled_integers(x.inputs[0], per_column=False),
+        _scaled_integers(x.inputs[1], per_column=True),
+    )
+    depth = x.inputs[0].shape[-1] if isinstance(x.op, MatMul) else x.inputs[1].size // x.shape[-1]
+    if left is None or right is None or not isinstance(depth, int) or depth * _SPREAD**2 >= 2**31:
+        return None
+    return ops.cast(ops.apply(x.op, left[0], right[0]), DType.F32) * (left[1] * right[1])
+
+
+def _scaled_integers(x: Tensor, per_column: bool) -> tuple[Tensor, Tensor] | None:
+    """`(steps, scale)` if `x` is `(bytes - zero point) * scale`, seen through views and zero padding."""
+    if isinstance(x.op, _VIEWS) or _is_zero_padding(x):
+        if (found := _scaled_integers(x.inputs[0], per_column=False)) is None:
+            return None
+        fill = [ops.constant(0, DType.I32)] * isinstance(x.op, Pad)
+        return ops.apply(x.op, found[0], *fill), found[1]
+    for steps, scale in operand_pairs(x, Fn.MUL):
+        usable = scale.size == 1 or (per_column and is_per_column(scale))
+        if usable and steps.shape == x.shape and (integers := _centred_bytes(steps)) is not None:
+            return integers, ops.reshape(scale, () if scale.size == 1 else scale.shape[-1:])
+    return None
+
+
+def _centred_bytes(x: Tensor) -> Tensor | None:
+    def whole(y: Tensor) -> Tensor | None:
+        if isinstance(y.op, Cast) and y.inputs[0].dtype in (DType.I8, DType.U8):
+            return ops.cast(y.inputs[0], DType.I32)
+        value = ops.value_of(y)
+        if value is not None and (np.abs(value) <= _SPREAD).all() and (value == value.round()).all():
+            return ops.cast(y, DType.I32)
+        return None
+
+    parts = [part for y in (x.inputs if is_fn(x, Fn.SUB) else [x]) if (part := whole(y)) is not None]
+    if is_fn(x, Fn.SUB):
+        return parts[0] - parts[1] if len(parts) == 2 else None
+    return parts[0] if parts else None
+
+
+def _is_zero_padding(x: Tensor) -> bool:
+    return isinstance(x.op, Pad) and scalar_of(x.inputs[1]) == 0
+
+
+def narrowed(x: Tensor) -> Tensor | None:
+    """An int32 tensor as int16, if its values are sure to fit. Weights that fit int8 become that."""
+    if x.dtype is not DType.I32 or _magnitude(x) > DType.I16.highest:
+        return None
+    if x.node.is_fixed:
+        (value,) = run(GraphBuilder(()).finish([x]), (), {})
+        if (value == value.astype(np.int8)).all():
+            return ops.constant(value, DType.I8)
+    return _as_int16(x)
+
+
+def _as_int16(x: Tensor) -> Tensor:
+    """Casts before views and padding, so that it is the narrow tensor that is stored."""
+    if isinstance(x.op, (*_VIEWS, Pad)):
+        return ops.apply(x.op, *map(_as_int16, x.inputs))
+    return ops.cast(x, DType.I16)
+
+
+def _magnitude(x: Tensor, steps: int = 8) -> float:
+    """A bound on the absolute values of an integer tensor."""
+    if (value := ops.value_of(x)) is not None:
+        return float(np.abs(value.astype(np.int64)).max(initial=0))
+    if steps and isinstance(x.op, (*_VIEWS, Pad)):
+        return max(_magnitude(y, steps - 1) for y in x.inputs)
+    if steps and is_fn(x, Fn.SUB):
+        return sum(_magnitude(y, steps - 1) for y in x.inputs)
+    widest = x.inputs[0].dtype if isinstance(x.op, Cast) else x.dtype
+    return widest.highest  # the lowest value, one further out, fits wherever the highest does

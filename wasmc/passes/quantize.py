@@ -1,0 +1,110 @@
+"""Stores weights as int8 or float16.
+
+int8 weights have one scale for each output channel, or for each row of an embedding. Where the integer
+kernel is the faster one, activations become int16 on the fly, with a scale for each row or image. So no
+input is ever clipped to a range that a sample happened to have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wasmc.base.dtypes import Array, DType
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.graph.primitives.contraction import Conv, MatMul
+from wasmc.graph.primitives.movement import Take
+from wasmc.passes import winograd
+from wasmc.passes.rewriting import Uses
+
+MODES = ("int8", "f16")
+
+_MIN_WEIGHTS = 1024  # smaller tensors are not worth their error
+_MIN_INTEGER_SIDE = 64  # for a narrower product, converting the activations costs more than it saves
+_ROUNDER = 1.5 * 2**23  # adding it leaves a rounded integer in the low bits of a float32
+_TINY = 1e-30
+
+
+def weights_of(x: Tensor) -> Tensor | None:
+    """The weights of the layer that computes `x`, if they can be quantized."""
+    if x.dtype is not DType.F32 or not isinstance(x.op, MatMul | Conv | Take):
+        return None
+    weights = x.inputs[0 if isinstance(x.op, Take) else 1]
+    value = ops.value_of(weights)
+    if value is None or value.size < _MIN_WEIGHTS or not np.isfinite(value).all():
+        return None
+    fits = isinstance(x.op, Conv) or (value.ndim == 2 and x.op in (MatMul(), Take(0)))
+    return weights if fits else None
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    """A rule for the layers whose weights are `chosen`.
+
+    `means` has the mean of each input channel of a layer, with which the bias absorbs the mean error.
+    """
+
+    mode: str
+    chosen: Collection[Tensor]
+    means: Mapping[Tensor, Array] = field(default_factory=dict)
+
+    def rule(self, x: Tensor, uses: Uses) -> Tensor | None:
+        weights = weights_of(x)
+        if weights is None or weights not in self.chosen:
+            return None
+        value = np.asarray(ops.value_of(weights))
+        if isinstance(x.op, Take):
+            return self._embedding(value, x.inputs[1])
+        if self.mode == "f16":
+            return ops.apply(x.op, x.inputs[0], ops.cast(_half(value), DType.F32))
+        steps, scales = _int8(value, tuple(range(value.ndim - 1)))
+        if _runs_on_integers(x, value):
+            y = _integer_product(x, steps, scales)
+        else:
+            y = ops.apply(x.op, x.inputs[0], ops.cast(ops.constant(steps), DType.F32) * ops.constant(scales))
+        if weights not in self.means:
+            return y
+        errors = (value - steps * scales).reshape(-1, *value.shape[-2:]).sum(axis=0)
+        by_group = self.means[weights].reshape(-1, len(errors))
+        means = np.repeat(by_group, value.shape[-1] // len(by_group), axis=0).T
+        return y + ops.constant((means * errors).sum(axis=0), DType.F32)
+
+    def _embedding(self, table: Array, positions: Tensor) -> Tensor:
+        if self.mode == "f16":
+            return ops.cast(ops.lookup(_half(table), positions), DType.F32)
+        steps, scales = (ops.lookup(ops.constant(part), positions) for part in _int8(table, (1,)))
+        return ops.cast(steps, DType.F32) * scales
+
+
+def _half(value: Array) -> Tensor:
+    """Weights beyond the range of float16 stay as they are."""
+    fits = np.abs(value).max() <= np.finfo(np.float16).max
+    return ops.constant(value, DType.F16 if fits else DType.F32)
+
+
+def _int8(value: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    scales = np.maximum(np.abs(value).max(axes, keepdims=True) / np.float32(127), np.float32(_TINY))
+    return np.rint(value / scales).astype(np.int8), scales
+
+
+def _runs_on_integers(x: Tensor, weights: Array) -> bool:
+    if isinstance(x.op, Conv) and (x.op.groups > 1 or winograd.is_worthwhile(x)):
+        return False
+    return int(min(weights.shape[-2:])) >= _MIN_INTEGER_SIDE
+
+
+def _integer_product(x: Tensor, steps: Array, scales: Array) -> Tensor:
+    a = x.inputs[0]
+    heaviest = int(np.abs(steps.reshape(-1, steps.shape[-1]).astype(np.int64)).sum(axis=0).max())
+    limit = min(DType.I16.highest, DType.I32.highest // max(heaviest, 1))  # no sum can overflow
+    # Floats that are not negative order like their bits. Those compare faster, and NaN is the largest.
+    magnitudes = ops.bitcast(a, DType.I32) & 0x7FFFFFFF
+    axes = range(1, a.rank) if isinstance(x.op, Conv) else -1
+    largest = ops.maximum(ops.bitcast(ops.reduce_max(magnitudes, axes, keepdims=True), DType.F32), _TINY)
+    step = largest * (1 / limit)
+    rounded = ops.cast(ops.bitcast(a * (1 / step) + _ROUNDER, DType.I32), DType.I16)
+    total = ops.apply(x.op, ops.cast(rounded, DType.I32), ops.cast(ops.constant(steps), DType.I32))
+    return ops.cast(total, DType.F32) * ops.constant(scales.reshape(-1)) * step

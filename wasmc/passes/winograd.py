@@ -1,0 +1,97 @@
+"""Winograd's algorithm: a convolution with a small window in about a third of the multiplications.
+
+Tiles of the image and the weights are evaluated at a few points, multiplied there, and interpolated. The
+weights grow by that, so the module transforms them when it loads.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from wasmc.base import dims
+from wasmc.base.dtypes import Array, DType
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor, concrete
+from wasmc.graph.primitives.contraction import Conv
+from wasmc.graph.primitives.lowered import Transform
+from wasmc.passes.contractions import gemm
+from wasmc.passes.rewriting import Uses
+
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+_TILE = {1: 8, 2: 6}  # inputs along each axis, by the number of axes; larger tiles lose accuracy
+_MIN_CHANNELS = 24  # below this, the transforms cost more than they save
+_MIN_OUTPUTS = 100  # for fewer, reading the larger weights takes longer than the arithmetic
+_MAX_WEIGHT_BYTES = 10 << 20
+
+
+def winograd(x: Tensor, uses: Uses) -> Tensor | None:
+    return by_tiles(x) if is_worthwhile(x) else None
+
+
+def applies(x: Tensor) -> bool:
+    if not isinstance(x.op, Conv) or x.dtype is not DType.F32 or not x.inputs[1].node.is_fixed:
+        return False
+    window = [size for size in concrete(x.inputs[1].shape[:-2], {}) if size > 1]
+    dense = x.op.groups == 1 and {*x.op.strides, *x.op.dilations} == {1}
+    return dense and len(window) in _TILE and 2 < min(window) <= max(window) < _TILE[len(window)]
+
+
+def is_worthwhile(x: Tensor) -> bool:
+    if not applies(x):
+        return False
+    *window, channels, filters = concrete(x.inputs[1].shape, {})
+    axes = sum(size > 1 for size in window)
+    outputs = dims.product(x.shape[1:-1])
+    # An image of unknown size is likely to be large, but a signal of unknown length may be one frame.
+    large = outputs >= _MIN_OUTPUTS if isinstance(outputs, int) else axes == 2
+    weight_bytes = _TILE[axes] ** axes * channels * filters * x.dtype.itemsize
+    return large and min(channels, filters) >= _MIN_CHANNELS and weight_bytes <= _MAX_WEIGHT_BYTES
+
+
+def by_tiles(x: Tensor) -> Tensor:
+    image, weights = x.inputs
+    *window, channels, filters = concrete(weights.shape, {})
+    rank, side = len(window), _TILE[sum(size > 1 for size in window)]
+    tile = [side if size > 1 else 1 for size in window]
+    steps = [inputs - size + 1 for inputs, size in zip(tile, window, strict=True)]
+    counts = [dims.ceil_div(length, step) for length, step in zip(x.shape[1:-1], steps, strict=True)]
+    matrices = [_matrices(size, side) for size in window if size > 1]
+    to_points, weights_to_points, from_points = map(Transform, zip(*matrices, strict=True))
+    points = (side,) * len(matrices)
+
+    needed = [count * step + size - 1 for count, step, size in zip(counts, steps, window, strict=True)]
+    missing = [dims.maximum(n - length, 0) for n, length in zip(needed, image.shape[1:-1], strict=True)]
+    tiles = ops.windows(ops.pad(image, [0] * x.rank, [0, *missing, 0]), tile, steps, [1] * rank)
+    outer = (x.shape[0], *counts)
+    tiles = ops.reshape(
+        ops.crop(tiles, [0] * tiles.rank, (*outer, *tile, channels)), (*outer, *points, channels)
+    )
+    spectra = ops.reshape(ops.apply(to_points, tiles), (*outer, math.prod(points), channels))
+
+    taps = ops.reshape(
+        ops.move_axis(weights, -2, 0), (channels, *(size for size in window if size > 1), filters)
+    )
+    kernels = ops.reshape(ops.apply(weights_to_points, taps), (channels, math.prod(points), filters))
+    products = gemm(ops.move_axis(spectra, -2, 0), ops.move_axis(kernels, 1, 0), batch_rank=1)
+
+    products = ops.reshape(ops.move_axis(products, 0, -2), (*outer, *points, filters))
+    results = ops.reshape(ops.apply(from_points, products), (*outer, *steps, filters))
+    order = [0, *(axis for i in range(rank) for axis in (1 + i, 1 + rank + i)), 1 + 2 * rank]
+    lengths = (count * step for count, step in zip(counts, steps, strict=True))
+    whole = ops.reshape(ops.transpose(results, order), (x.shape[0], *lengths, filters))
+    return ops.crop(whole, [0] * x.rank, x.shape)
+
+
+def _matrices(window: int, tile: int) -> tuple[Array, Array, Array]:
+    """The transforms of a tile, of the weights and of the products, by Toom and Cook's construction."""
+    points = np.array(_POINTS[: tile - 1], np.float64)
+
+    def evaluation(terms: int) -> Array:
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])  # last: at infinity
+
+    # These factors make the entries for the tile small and exact, and go into the weights instead.
+    factors = np.array([*(np.prod(p - points[points != p]) for p in points), 1])[:, None]
+    of_tile = (np.linalg.inv(evaluation(tile)).T * factors).round(9)
+    return of_tile + 0.0, evaluation(window) / factors, evaluation(tile - window + 1).T
