@@ -14,10 +14,11 @@ from benchmarks import cases, costs, tables
 from benchmarks.race import PEER, Contender, Page
 from benchmarks.tables import Result
 from wasmc.base.errors import WasmcError
+from wasmc.base.limits import MAX_THREADS
 from wasmc.bundle.bundle import Bundle
 from wasmc.cli.options import PATH, parse_dims
 from wasmc.cli.terminal import say
-from wasmc.compiler import compile_graph
+from wasmc.compiler import THREADED_VARIANTS, compile_graph
 from wasmc.runner.engine_runner import runnable_variants
 
 
@@ -27,6 +28,9 @@ from wasmc.runner.engine_runner import runnable_variants
 @click.option("--engine", type=click.Choice(["chromium", "firefox"]), default="chromium", show_default=True)
 @click.option(
     "--variant", "variants", multiple=True, help="Variants to race.  [default: the engine's fastest]"
+)
+@click.option(
+    "--threads", type=click.IntRange(1, MAX_THREADS), default=1, show_default=True, help="For each contender."
 )
 @click.option("--peer/--no-peer", default=True, help=f"Whether {PEER} takes part.")
 @click.option("--profile", is_flag=True, help="Print the time of each kernel. Taking it slows the bundle.")
@@ -42,6 +46,7 @@ def main(
     seconds: float,
     engine: str,
     variants: Sequence[str],
+    threads: int,
     peer: bool,
     profile: bool,
     steps: bool,
@@ -50,7 +55,7 @@ def main(
     sizes: dict[str, int],
     json_file: Path | None,
 ) -> None:
-    """Races bundles against onnxruntime-web: in one page, on one thread, in turn, with checked outputs.
+    """Races bundles against onnxruntime-web: in one page, on as many threads, in turn, with checked outputs.
 
     A CASE is one of the names below, `main` (the default: the first five), `all`, a network of the zoo with
     a size such as `minilm:4,64`, or an ONNX file.
@@ -61,7 +66,7 @@ def main(
     results = []
     try:
         chosen = cases.select(names or ["main"], sample, sizes)
-        for result in _measure(chosen, engine, variants, peer, profile, with_costs, seconds):
+        for result in _measure(chosen, engine, variants, threads, peer, profile, with_costs, seconds):
             times = (f"{name} {tables.format_timing(timing)}" for name, timing in result.timings.items())
             click.echo(f"{result.case}: {', '.join(times)}", err=not profile)
             if profile:
@@ -76,7 +81,12 @@ def main(
     if with_costs:
         tables.print_costs(results)
     if json_file is not None:
-        stored = {"version": 1, "engine": engine, "results": [asdict(result) for result in results]}
+        stored = {
+            "version": 1,
+            "engine": engine,
+            "threads": threads,
+            "results": [asdict(result) for result in results],
+        }
         json_file.write_text(json.dumps(stored, indent=2) + "\n")
 
 
@@ -84,6 +94,7 @@ def _measure(
     chosen: Iterable[cases.Case],
     engine: str,
     variants: Sequence[str],
+    threads: int,
     peer: bool,
     profile: bool,
     with_costs: bool,
@@ -91,17 +102,24 @@ def _measure(
 ) -> Iterator[Result]:
     built: dict[Path, tuple[Path, float | None]] = {}
     with tempfile.TemporaryDirectory() as scratch, Page(engine) as page:
-        variants = variants or runnable_variants(page.session)[:1]
+        variants = variants or runnable_variants(page.session, threads > 1)[:1]
+        counts = {variant: threads if variant in THREADED_VARIANTS else 1 for variant in variants}
         for case in chosen:
             if case.path not in built:
                 folder = Path(scratch, f"bundle-{len(built)}")
-                built[case.path] = folder, costs.timed_build(case.path, folder) if with_costs else None
+                built[case.path] = (
+                    folder,
+                    costs.timed_build(case.path, folder, threads > 1) if with_costs else None,
+                )
                 if not with_costs:
                     artifact = compile_graph(case.source.graph, variants=tuple(variants), profile=profile)
                     Bundle(artifact).save(folder, inline=False)
             folder, build_seconds = built[case.path]
-            contenders = [Contender(variant, folder, {"variant": variant}) for variant in variants]
-            contenders += [Contender(PEER, case.path)] * peer
+            contenders = [
+                Contender(variant, folder, {"variant": variant, "threads": counts[variant]})
+                for variant in variants
+            ]
+            contenders += [Contender(PEER, case.path, {"threads": threads})] * peer
             for contender in contenders:
                 page.open(contender, case)
             result = Result(case.name, page.race(case, seconds), build_seconds)

@@ -30,10 +30,11 @@ class Start:
     """How far the page's process grew at most. Only Linux tells."""
 
 
-def timed_build(model: Path, folder: Path) -> float:
+def timed_build(model: Path, folder: Path, threads: bool) -> float:
     """The seconds that the whole command takes, verification included."""
     started = time.perf_counter()
     command = [sys.executable, "-m", "wasmc", "compile", str(model), "-o", str(folder)]
+    command += ["--threads"] * threads
     finished = subprocess.run(command, capture_output=True, text=True)
     if finished.returncode:
         raise WasmcError(finished.stderr.strip().removeprefix("Error: "))

@@ -22,20 +22,31 @@ function get(key) {
   return /** @type {Contender} */ (contenders.get(key));
 }
 
+/**
+ * Both loaders quietly fall back to one thread, which would make the race unfair.
+ * @param {number} actual
+ * @param {number} wanted
+ */
+function expectThreads(actual, wanted) {
+  if (actual !== wanted) throw new Error(`a contender has ${actual} threads instead of ${wanted}`);
+}
+
 /** @type {Record<string, (path: string, options: any) => Promise<Contender>>} */
 const openers = {
   async bundle(path, options) {
     const { load } = await import(new URL(`${path}/index.js`, import.meta.url).href);
     const model = await load(options);
+    expectThreads(model.threads, options.threads ?? 1);
     return { bind: (feed) => () => model.run(feed), close: () => model.dispose(), profile: model.profile };
   },
 
-  async onnxruntime(path, options) {
+  async onnxruntime(path, { threads = 1, ...options }) {
     const ort = await import(new URL("ort/ort.wasm.min.mjs", import.meta.url).href);
-    ort.env.wasm.numThreads = 1;
+    ort.env.wasm.numThreads = threads;
     ort.env.logLevel = "error";
     const url = new URL(path, import.meta.url).href;
     const session = await ort.InferenceSession.create(url, { logSeverityLevel: 3, ...options });
+    expectThreads(ort.env.wasm.numThreads, threads);
     return {
       bind(feed) {
         const tensors = Object.entries(feed).map(([name, x]) => [

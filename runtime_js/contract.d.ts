@@ -56,7 +56,10 @@ export interface Variant {
   name: string;
   file: BundleFile;
   supported?(options: Options): boolean;
-  start?(module: WebAssembly.Module, options: Options): Promise<Engine>;
+  /** `env` holds imports to add. */
+  start?(module: WebAssembly.Module, options: Options, env?: object): Promise<Engine>;
+  /** Whether it imports a shared memory. */
+  shared?: boolean;
 }
 
 export interface Spec {
@@ -72,6 +75,34 @@ export interface Spec {
   openFile(file: BundleFile, options: Options): Source;
   selfTest?(run: Run): boolean;
   extensions: [attach: (model: Model, config: any) => object, config: unknown][];
+}
+
+export interface ThreadedSpec extends Spec {
+  pool: PoolSpec;
+}
+
+export interface PoolSpec {
+  /** The size that the shared memory starts with. */
+  pages: number;
+  /** The most threads that a module has room for. */
+  most: number;
+  /** A worker's script. */
+  source: string;
+  /** Starts a worker from the file that holds the same script. */
+  fromFile?(): Worker;
+}
+
+/** See wasmc/program/pool.py. */
+export interface PoolExports {
+  memory: WebAssembly.Memory;
+  hire(count: number): void;
+  dismiss(): void;
+}
+
+export interface Crew {
+  /** Waits a while for the workers that are still starting, and says how many work. */
+  hire(signal?: AbortSignal): Promise<number>;
+  dismiss(): void;
 }
 
 export type Source = [location: string, open: () => Promise<ReadableStream<Uint8Array>>];

@@ -4,12 +4,12 @@
 
 /**
  * @param {[kernel: string, layer: string][]} steps
- * @returns {(module: WebAssembly.Module) => Promise<Engine>}
+ * @returns {(module: WebAssembly.Module, options: object, env?: object) => Promise<Engine>}
  */
 export function profiled(steps) {
-  return async (module) => {
+  return async (module, _, env) => {
     const { tick, profile } = createClock(steps);
-    const { exports } = await WebAssembly.instantiate(module, { env: { tick } });
+    const { exports } = await WebAssembly.instantiate(module, { env: { ...env, tick } });
     return { .../** @type {any} */ (exports), members: { profile } };
   };
 }

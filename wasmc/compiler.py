@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from wasmc.codegen import llvm
 from wasmc.codegen.artifact import Artifact
@@ -11,12 +11,13 @@ from wasmc.codegen.module import ModuleText
 from wasmc.graph.graph import Graph
 from wasmc.graph.printer import format_graph
 from wasmc.loop.printer import format_functions
-from wasmc.loop.target import RELAXED, TARGETS
+from wasmc.loop.target import RELAXED, TARGETS, THREADED
 from wasmc.passes.pipeline import optimize
 from wasmc.program.program import lower_graph
 from wasmc.program.runtime import TICK
 
 VARIANTS = ("relaxed", "simd", "scalar")
+THREADED_VARIANTS = tuple(target.name for target in THREADED)
 STAGES = ("graph", "fused", "loops", "llvm")
 
 
@@ -25,19 +26,20 @@ def compile_graph(
     *,
     variants: Sequence[str] = VARIANTS,
     profile: bool = False,
+    without: Collection[str] = (),
     progress: Callable[[str], None] | None = None,
 ) -> Artifact:
-    """With `profile`, the modules tell the host when each kernel ends."""
+    """With `profile`, the modules tell the host when each kernel ends. `without` names `OPTIMIZATIONS`."""
     report = progress or (lambda stage: None)
     report("optimizing the graph")
-    graph = optimize(graph)
+    graph = optimize(graph, without)
     report("writing kernels")
     program = lower_graph(graph, [target for name, target in TARGETS.items() if name in variants], profile)
     modules = {}
     for target, exports in program.exports.items():
         report(f"generating the {target.name} module")
         code = llvm.emit_object(str(ModuleText(exports, target)), target)
-        modules[target.name] = link(code, program.layout, [TICK.name] * profile)
+        modules[target.name] = link(code, program.layout, [TICK.name] * profile, target.threads)
     return Artifact(program.interface, modules, program.weights)
 
 

@@ -9,6 +9,11 @@ export function runnableVariants() {
   return [hasRelaxedSimd() && "relaxed", hasSimd() && "simd", "scalar"].filter(Boolean);
 }
 
+export function runnableThreadedVariants() {
+  const vectorized = globalThis.SharedArrayBuffer ? runnableVariants().slice(0, -1) : [];
+  return vectorized.map((name) => `${name}-threads`);
+}
+
 /**
  * @param {string} key
  * @param {string} entry
@@ -18,7 +23,7 @@ export async function openModel(key, entry, options) {
   const { load } = await import(new URL(entry, import.meta.url).href);
   const model = await load(options);
   loadedModels.set(key, model);
-  return model.variant;
+  return [model.variant, model.threads];
 }
 
 /**

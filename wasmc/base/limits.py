@@ -11,5 +11,7 @@ MAX_TENSOR_BYTES = 2**31 - 1
 MAX_MEMORY_BYTES = 2**32 - 2**16
 """All of wasm32's memory but one page, so that a pointer past the last tensor does not wrap."""
 
+MAX_THREADS = 32
+
 MAX_NESTING = 32
 """How deep branches, loops and function calls may nest."""

@@ -12,6 +12,7 @@ from wasmc.bundle.extension import Extension, Method
 from wasmc.bundle.javascript import key, literal, member
 from wasmc.bundle.script import array_class
 from wasmc.bundle.templates import render
+from wasmc.bundle.threads import THREAD_SCRIPT
 from wasmc.program.interface import Interface, Port
 from wasmc.runner.feeds import format_shape
 
@@ -54,7 +55,13 @@ def write_documents(
     return {
         "index.d.ts": render("index.d.ts", declarations=declarations, **values),
         "worker.d.ts": render("worker.d.ts"),
-        "README.md": render("README.md", usage=usage, inline="inline.js" in scripts, **values),
+        "README.md": render(
+            "README.md",
+            usage=usage,
+            inline="inline.js" in scripts,
+            threads=THREAD_SCRIPT in scripts,
+            **values,
+        ),
         "package.json": _package_json(name, binaries, scripts),
     }
 
@@ -75,7 +82,7 @@ def _package_json(name: str, binaries: Binaries, scripts: Collection[str]) -> st
         "version": "1.0.0",
         "description": "A trained model, compiled to WebAssembly by wasmc.",
         "type": "module",
-        "sideEffects": ["./worker-host.js"],
+        "sideEffects": [f"./{name}" for name in ("worker-host.js", THREAD_SCRIPT) if name in scripts],
         "main": "./index.js",
         "types": "./index.d.ts",
         "exports": exports,

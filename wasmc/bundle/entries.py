@@ -10,6 +10,7 @@ from wasmc.bundle.javascript import Call, Symbol, literal, symbols_in
 from wasmc.bundle.linker import link
 from wasmc.bundle.script import describe_files
 from wasmc.bundle.templates import render
+from wasmc.bundle.threads import FROM_FILE, LOAD_THREADED, THREAD_SCRIPT, describe_pool
 from wasmc.program.interface import Interface
 
 _LOAD = Symbol("load.js", "loadModel")
@@ -24,6 +25,8 @@ def write_entries(
 ) -> dict[str, str]:
     """The source of each script, by file name."""
     checksums = {file.name: file.checksum() for file in binaries.all()}
+    pool = describe_pool(binaries)
+    loader = LOAD_THREADED if pool else _LOAD
 
     def entry(
         opener: Symbol | Call,
@@ -32,14 +35,18 @@ def write_entries(
         imports: Sequence[str] = (),
     ) -> str:
         spec = {**model, "openFile": opener, **describe_files(interface, binaries, checksums, source)}
-        runtime = link([_LOAD, *uses, *symbols_in(spec)])
-        return render("entry.js", imports=imports, runtime=runtime, spec=literal(spec))
+        if pool:
+            spec["pool"] = pool if opener == _OPEN_EMBEDDED else {**pool, "fromFile": FROM_FILE}
+        runtime = link([loader, *uses, *symbols_in(spec)])
+        return render("entry.js", imports=imports, runtime=runtime, loader=loader.name, spec=literal(spec))
 
     scripts = {
         "index.js": entry(_OPEN_URL, _url),
         "worker.js": render("worker.js", runtime=link([Symbol("worker-client.js", "loadInWorker")])),
         "worker-host.js": render("worker-host.js", runtime=link([Symbol("worker-host.js", "hostModel")])),
     }
+    if pool:
+        scripts[THREAD_SCRIPT] = str(pool["source"])
     if inline:
         scripts["inline.js"] = entry(
             _OPEN_EMBEDDED,

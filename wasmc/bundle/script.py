@@ -48,8 +48,10 @@ def describe_files(
     variants = []
     for name, module in binaries.modules.items():
         variant: dict[str, object] = {"name": name, "file": describe(module)}
-        if _SUPPORTED[name]:
-            variant["supported"] = _SUPPORTED[name]
+        if supported := _SUPPORTED[name.removesuffix("-threads")]:
+            variant["supported"] = supported
+        if name.endswith("-threads"):
+            variant["shared"] = True
         if interface.steps:
             steps = [(step.kernel, step.layer) for step in interface.steps]
             variant["start"] = Call(Symbol("profile.js", "profiled"), (steps,))

@@ -12,7 +12,7 @@ from wasmc.program.interface import Interface
 class Artifact:
     """`modules` holds the WebAssembly of each variant: "relaxed", "simd" and "scalar", the fastest first.
 
-    All variants share the interface and the weights.
+    With threads, "relaxed-threads" and "simd-threads" precede them. All share the interface and the weights.
     """
 
     interface: Interface

@@ -135,6 +135,8 @@ class Expressions:
                 place = f"ptr {self.address(x.pointer)}, align {stored.itemsize}"
                 loaded = code.value(f"load {llvm_type(stored, x.lanes)}, {place}", stored, x.lanes)
                 return loaded if stored is x.dtype else code.convert(loaded, x.dtype)
+            case e.AddressOf():
+                return code.value(f"ptrtoint ptr {self.address(x.pointer)} to i32", x.dtype)
             case e.Apply():
                 return self._apply(x)
             case e.MulAdd():

@@ -10,7 +10,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from wasmc.codegen.binary import HEADER, Kind, Reader, Section, address, number, section, sized
+from wasmc.codegen.shared_memory import shared_import
 from wasmc.program.memory import PAGE, MemoryMap
+from wasmc.program.pool import POOL_BYTES
 
 _INDEX_RELOCATIONS = (0, 6, 7)  # a function, a type, a global
 _ADDRESS_LEB, _ADDRESS_SLEB = 3, 4
@@ -34,18 +36,22 @@ class _Object:
         return bytes([kind]) + sized(self.section(kind).data)
 
 
-def link(data: bytes, layout: MemoryMap, host_functions: Collection[str] = ()) -> bytes:
-    """`host_functions` may stay imports. Any other import is an error."""
+def link(data: bytes, layout: MemoryMap, host_functions: Collection[str] = (), shared: bool = False) -> bytes:
+    """`host_functions` may stay imports. Any other import is an error. Threads need `shared`."""
     source = _parse(data)
     exports = source.section(Section.EXPORT)
     listed = [sized(exports.sized()) + exports.take(1) + number(exports.number()) for _ in exports.items()]
+    imports = _imports(source.section(Section.IMPORT), host_functions)
+    if shared:
+        imports.insert(0, shared_import(-(-(layout.arena + POOL_BYTES) // PAGE)))
+        listed.append(sized(b"stack") + bytes([Kind.GLOBAL, 0]))
     return b"".join(
         [
             HEADER,
             source.unchanged(Section.TYPE),
-            section(Section.IMPORT, _imports(source.section(Section.IMPORT), host_functions)),
+            section(Section.IMPORT, imports),
             source.unchanged(Section.FUNCTION),
-            section(Section.MEMORY, [b"\0" + number(-(-layout.arena // PAGE))]),
+            section(Section.MEMORY, [] if shared else [b"\0" + number(-(-layout.arena // PAGE))]),
             section(Section.GLOBAL, [_MUTABLE_I32 + address(layout.stack_top)]),
             section(Section.EXPORT, [sized(b"memory") + bytes([Kind.MEMORY, 0]), *listed]),
             section(Section.CODE, _bodies(source, layout.data)),

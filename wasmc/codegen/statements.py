@@ -11,6 +11,15 @@ from wasmc.codegen.instructions import Instructions, llvm_type
 from wasmc.loop import stmt as s
 from wasmc.loop.expr import Expr, Pointer, Var
 
+_ATOMICS: dict[s.AtomicOp, str] = {
+    "load": "load atomic i32, {} seq_cst, align 4",
+    "swap": "atomicrmw xchg {}, {} seq_cst",
+    "add": "atomicrmw add {}, {} seq_cst",
+    "replace": "cmpxchg {}, {}, {} seq_cst seq_cst",
+    "wait": "call i32 @llvm.wasm.memory.atomic.wait32({}, {}, i64 -1)",
+    "notify": "call i32 @llvm.wasm.memory.atomic.notify({}, {})",
+}
+
 
 class Linkage(Environment, Protocol):
     def name_of(self, function: s.Function) -> str: ...
@@ -92,6 +101,10 @@ class FunctionBody:
             case s.Return():
                 self._line("ret void" if x.value is None else f"ret {self._operand(x.value)}")
                 self._label(self._code.fresh())
+            case s.Trap():
+                self._line("call void @llvm.trap()")
+            case s.Atomic():
+                self._atomic(x)
             case s.Call():
                 arguments = ", ".join(map(self._operand, x.arguments))
                 call = f"call {result_type(x.function)} @{self._linkage.name_of(x.function)}({arguments})"
@@ -101,6 +114,14 @@ class FunctionBody:
                     self._set(x.result, self._code.value(call, x.result.dtype))
             case _:
                 raise TypeError(f"{type(x).__name__} has no translation")
+
+    def _atomic(self, x: s.Atomic) -> None:
+        result = self._code.assign(
+            _ATOMICS[x.op].format(self._operand(x.pointer), *map(self._operand, x.operands))
+        )
+        if x.op == "replace":
+            result = self._code.assign(f"extractvalue {{i32, i1}} {result}, 0")
+        self._set(x.result, f"i32 {result}")
 
     def _for(self, loop: s.For) -> None:
         code, body, done = self._code, self._code.fresh(), self._code.fresh()

@@ -206,6 +206,13 @@ class Load(Expr):
 
 
 @term
+class AddressOf(Expr):
+    """A uint32."""
+
+    pointer: Pointer
+
+
+@term
 class Apply(Expr):
     fn: Fn
     operands: tuple[Expr, ...]

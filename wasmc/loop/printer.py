@@ -71,6 +71,8 @@ def _expr(x: e.Expr, operands: list[str]) -> str:
             return x.name
         case e.Load():
             return _element(x.pointer, x.lanes)
+        case e.AddressOf():
+            return f"address({_value(x.pointer)})"
         case e.Apply() if x.fn in _INFIX:
             return f"({operands[0]} {_INFIX[x.fn]} {operands[1]})"
         case e.Apply():
@@ -129,6 +131,11 @@ def _statement(x: s.Stmt, names: Mapping[s.Function, str]) -> Iterator[str]:
                 yield from _block(x.otherwise, names)
         case s.Return():
             yield "return" if x.value is None else f"return {_value(x.value)}"
+        case s.Trap():
+            yield "trap"
+        case s.Atomic():
+            operands = ", ".join([_value(x.pointer), *map(_value, x.operands)])
+            yield f"{x.result.name} = atomic_{x.op}({operands})"
         case s.Call():
             result = "" if x.result is None else f"{x.result.name} = "
             yield f"{result}{names[x.function]}({', '.join(map(_value, x.arguments))})"

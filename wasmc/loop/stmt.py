@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from wasmc.base.dims import Dim, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.loop.expr import Expr, Pointer, Term, Var, parts, term
 
 Block: TypeAlias = "tuple[Stmt, ...]"
+AtomicOp: TypeAlias = Literal["load", "swap", "add", "replace", "wait", "notify"]
 
 THREAD = Symbol("#thread")
 """Inside a parallel loop, which of the threads runs this iteration."""
@@ -71,7 +72,7 @@ class For(Stmt):
     """Runs `body` for `start <= index < stop`.
 
     With a `cost`, a rough count of instructions in one iteration, the iterations are independent and
-    threads may share them. Such a body reads no register that was set outside it.
+    threads may share them. It stays on one thread if it changes a register or a local from outside.
     """
 
     index: Symbol
@@ -97,6 +98,25 @@ class When(Stmt):
 @term
 class Return(Stmt):
     value: Expr | None = None
+
+
+@term
+class Trap(Stmt):
+    pass
+
+
+@term
+class Atomic(Stmt):
+    """A sequentially consistent operation on an int32, whose old value goes to `result`.
+
+    "replace" takes the value to expect and the new one. "wait" sleeps if the value is its operand, until
+    a "notify", which wakes at most as many threads as its operand says.
+    """
+
+    op: AtomicOp
+    pointer: Pointer
+    operands: tuple[Expr, ...]
+    result: Var
 
 
 @term

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wasmc.base.dtypes import DType
 
@@ -25,4 +25,9 @@ RELAXED = Target("relaxed", (*_BASE, "simd128", "relaxed-simd"), 16, relaxed=Tru
 SIMD = Target("simd", (*_BASE, "simd128"), 16)
 SCALAR = Target("scalar", _BASE, 0)
 
-TARGETS = {target.name: target for target in (RELAXED, SIMD, SCALAR)}
+THREADED = tuple(
+    replace(target, name=f"{target.name}-threads", features=(*target.features, "atomics"), threads=True)
+    for target in (RELAXED, SIMD)
+)
+
+TARGETS = {target.name: target for target in (*THREADED, RELAXED, SIMD, SCALAR)}

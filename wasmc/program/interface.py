@@ -16,7 +16,8 @@ Each function returns 0, or `n` for the failure `Interface.errors[n - 1]`, after
 still usable. Each may grow the memory, which detaches the host's views of it.
 
 A module built for profiling also imports `env.tick(step)`, which it calls after each kernel with that
-kernel's position in `Interface.steps`, and with -1 when a run starts.
+kernel's position in `Interface.steps`, and with -1 when a run starts. pool.py says what a module with
+threads adds.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from wasmc.graph.core import Node, Tensor
 from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.checks import Check
 from wasmc.graph.primitives.lowered import Once
-from wasmc.loop.expr import const, size
+from wasmc.loop.expr import Expr, const, size
 from wasmc.loop.stmt import THREADS, Assign, Bind, Function, Return
 from wasmc.loop.target import Target
 from wasmc.program import branches, loops, runtime
@@ -19,6 +19,7 @@ from wasmc.program.arena import Arena
 from wasmc.program.driver import DERIVED, TOP, Context, Driver, control
 from wasmc.program.interface import DETAILS, Interface, Port
 from wasmc.program.memory import MemoryMap
+from wasmc.program.pool import ThreadPool
 from wasmc.program.scope import Buffer, Scope, byte_size, emit
 from wasmc.program.statics import Statics
 
@@ -34,22 +35,30 @@ class Program:
 
 
 def lower_graph(graph: Graph, targets: Sequence[Target], profile: bool = False) -> Program:
-    sizes = tuple(dict.fromkeys(dim for x in graph.inputs for dim in x.shape if isinstance(dim, Symbol)))
+    sizes = _input_sizes(graph)
     statics = Statics(DETAILS + len(sizes) + len(graph.inputs) + sum(1 + x.rank for x in graph.outputs))
     contexts = [Context(target, statics, profile) for target in targets]
     drafts = {c.target: (_prepare(c, graph, sizes), _run(c, graph, sizes), _init(c)) for c in contexts}
     layout = statics.layout
-    interface = Interface(
-        inputs=_ports(graph.input_names, graph.inputs),
-        outputs=_ports(graph.output_names, graph.outputs),
-        sizes=tuple(symbol.name for symbol in sizes),
+    interface = replace(
+        ports_of(graph),
         errors=tuple(statics.errors),
         weights_address=layout.weights,
         weights_bytes=layout.weights_bytes,
         steps=tuple(contexts[0].steps),
     )
-    exports = {target: tuple(_placed(f, layout) for f in functions) for target, functions in drafts.items()}
+    exports = {target: _exports(functions, target, layout) for target, functions in drafts.items()}
     return Program(interface, layout, statics.weights(), exports)
+
+
+def ports_of(graph: Graph) -> Interface:
+    """As much of the interface as is known before any code is written."""
+    inputs, outputs = _ports(graph.input_names, graph.inputs), _ports(graph.output_names, graph.outputs)
+    return Interface(inputs, outputs, tuple(symbol.name for symbol in _input_sizes(graph)), (), 0, 0)
+
+
+def _input_sizes(graph: Graph) -> tuple[Symbol, ...]:
+    return tuple(dict.fromkeys(dim for x in graph.inputs for dim in x.shape if isinstance(dim, Symbol)))
 
 
 def _ports(names: Sequence[str], tensors: Sequence[Tensor]) -> tuple[Port, ...]:
@@ -59,9 +68,16 @@ def _ports(names: Sequence[str], tensors: Sequence[Tensor]) -> tuple[Port, ...]:
     return tuple(Port(name, x.dtype, described(x.shape)) for name, x in zip(names, tensors, strict=True))
 
 
-def _placed(function: Function, layout: MemoryMap) -> Function:
+def _exports(functions: Sequence[Function], target: Target, layout: MemoryMap) -> tuple[Function, ...]:
+    if not target.threads:
+        return tuple(_placed(f, layout, const(layout.arena, DType.F64)) for f in functions)
+    pool = ThreadPool(target, layout)
+    return pool.exports([_placed(f, layout, pool.arena) for f in functions])
+
+
+def _placed(function: Function, layout: MemoryMap, arena: Expr) -> Function:
     """Starts a function with the addresses that are known only once every weight has its place."""
-    start = (Assign(DERIVED, const(layout.derived, DType.U32)), Assign(TOP, const(layout.arena, DType.F64)))
+    start = (Assign(DERIVED, const(layout.derived, DType.U32)), Assign(TOP, arena))
     return replace(function, body=(*start, *(function.body or ())))
 
 

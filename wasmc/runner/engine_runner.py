@@ -15,23 +15,33 @@ from wasmc.runner.session import RUNTIME, ScriptError, Session
 _MODELS = f"{RUNTIME}/harness/models.js"
 
 
-def runnable_variants(session: Session) -> list[str]:
-    """The variants whose instructions the engine knows, the fastest first."""
-    return list(session.call(_MODELS, "runnableVariants"))
+def runnable_variants(session: Session, threads: bool = False) -> list[str]:
+    """The variants whose instructions the engine knows, the fastest first; with `threads`, those too."""
+    threaded = session.call(_MODELS, "runnableThreadedVariants") if threads else []
+    return [*threaded, *session.call(_MODELS, "runnableVariants")]
 
 
 class EngineRunner:
-    """The model in `folder`, loaded in `session`. Without `variant`, the loader chooses one."""
+    """The model in `folder`, loaded in `session`. The loader chooses `variant` and `threads` unless told."""
 
-    def __init__(self, session: Session, folder: str | os.PathLike[str], variant: str | None = None) -> None:
+    variant: str
+    threads: int
+
+    def __init__(
+        self,
+        session: Session,
+        folder: str | os.PathLike[str],
+        variant: str | None = None,
+        threads: int | None = None,
+    ) -> None:
         if not Path(folder, "index.js").is_file():
             raise BundleError(f"{folder} is not a bundle: it has no index.js")
         self._session = session
         self._key = f"bundle-{secrets.token_hex(4)}"
         session.mount(self._key, folder)
-        options = {"variant": variant} if variant else {}
+        options = {"variant": variant, "threads": threads}
         try:
-            self.variant: str = session.call(
+            self.variant, self.threads = session.call(
                 _MODELS, "openModel", self._key, f"../../{self._key}/index.js", options
             )
         except ScriptError as error:

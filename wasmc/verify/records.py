@@ -73,7 +73,7 @@ def verify_records_in_engine(
     variants = _variants(bundle, model)
     answers = Answers(model, _groups(model, sample), partial(_run_in_python, bundle.predictor()), tolerance)
     with Session(engine) as session:
-        runnable = runnable_variants(session)
+        runnable = runnable_variants(session, threads=True)
         for variant in variants:
             if variant in runnable:
                 _check_in(EngineRunner(session, folder, variant), variant, answers)

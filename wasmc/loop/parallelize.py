@@ -1,0 +1,165 @@
+"""Moves each loop that has a `cost` into a task: a function that any thread can run over part of its range.
+
+What the loop reads from the function around it travels through one record in memory. Where that could
+change the result, the loop stays as it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from wasmc.base import dims
+from wasmc.base.dims import Symbol
+from wasmc.base.dtypes import DType
+from wasmc.loop.expr import AddressOf, Expr, Load, Pointer, Var, as_dim, const, size
+from wasmc.loop.sharing import Place, shareable_loops
+from wasmc.loop.stmt import (
+    THREAD,
+    THREADS,
+    Assign,
+    Bind,
+    Block,
+    Call,
+    For,
+    Function,
+    Point,
+    Stmt,
+    Store,
+    When,
+    While,
+)
+
+LEAST_SHARED_COST = 40_000
+"""Below this many instructions, a loop is over before other threads could be of help."""
+
+TASK, FIRST, LAST = Symbol("#task"), Symbol("#first"), Symbol("#last")
+COST = Var(DType.F64, 1, "cost")
+_SHARE = Function("share", (TASK, FIRST, LAST, COST), None)  # until all tasks are known
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What tasks need from the threads that run them."""
+
+    threads: Expr
+    record: int
+    """The address of the record, a multiple of 8."""
+    record_bytes: int
+    sharer: Callable[[Function], Function]
+    """Given `run_task(TASK, THREAD, FIRST, LAST)`, makes `share(TASK, FIRST, LAST, COST)`.
+
+    That runs each iteration of the range once, on any thread, and returns when all are done.
+    """
+
+
+def parallelize(roots: Sequence[Function], pool: Pool) -> tuple[list[Function], Function]:
+    """`roots`, which thread 0 calls, with their loops shared; and `run_task`, for the other threads."""
+    outliner = _Outliner(pool)
+    outlined = [outliner.function(root, shares=True) for root in roots]
+    cases = tuple(When(size(TASK).eq(number), body) for body, number in outliner.tasks.items())
+    run_task = Function("run_task", (TASK, THREAD, FIRST, LAST), cases)
+    linked = {_SHARE: pool.sharer(run_task)}
+
+    def link(function: Function) -> Function:
+        if function.body and function not in linked:
+            linked[function] = replace(function, body=_mapped(function.body, relinked))
+        return linked.get(function, function)
+
+    def relinked(x: Stmt) -> Block | None:
+        return (replace(x, function=link(x.function)),) if isinstance(x, Call) else None
+
+    return [link(root) for root in outlined], run_task
+
+
+class _Outliner:
+    def __init__(self, pool: Pool) -> None:
+        self.tasks: dict[Block, int] = {}
+        """The statements that read the record and call a task, and that task's number."""
+        self._pool = pool
+        self._done: dict[tuple[Function, bool], Function] = {}
+
+    def function(self, function: Function, shares: bool) -> Function:
+        """One that `shares` its loops runs on thread 0. Any other takes `THREAD` last, if it reads it."""
+        if not function.body:
+            return function
+        if (function, shares) not in self._done:
+            loops, calls = shareable_loops(function) if shares else ({}, set())
+
+            def change(x: Stmt) -> Block | None:
+                if isinstance(x, For) and x in loops:
+                    return self._shared(x, loops[x], function)
+                if not isinstance(x, Call):
+                    return None
+                callee = self.function(x.function, x in calls)
+                added = callee.parameters[len(x.function.parameters) :]
+                return (Call(callee, (*x.arguments, *added), x.result),)
+
+            body, parameters = _mapped(function.body, change), function.parameters
+            read = frozenset[Symbol]().union(*(x.symbols for x in body)).difference(parameters)
+            if THREADS in read:
+                body = (Bind(THREADS, self._pool.threads), *body)
+            if THREAD in read and shares:
+                body = (Bind(THREAD, const(0, DType.I32)), *body)
+            elif THREAD in read:
+                parameters += (THREAD,)
+            self._done[function, shares] = replace(function, parameters=parameters, body=body)
+        return self._done[function, shares]
+
+    def _shared(self, loop: For, inputs: Sequence[Place], around: Function) -> Block | None:
+        assert loop.cost is not None
+        count = loop.stop - loop.start
+        if dims.bounds(count * loop.cost)[1] < LEAST_SHARED_COST:
+            return None
+        values = [_value(place) for place in inputs]
+        fields, used = [], 0
+        for value in values:
+            fields.append(Pointer(None, DType.U8, self._pool.record + used).of(value.dtype))
+            used += dims.resolve(dims.ceil_div(value.dtype.itemsize * value.lanes, 8), {}) * 8
+        if used > self._pool.record_bytes:
+            return None
+
+        # Pointer parameters promise not to overlap, which a cursor and its source do.
+        distinct = {p.base for p in around.parameters if isinstance(p, Pointer)}
+        apart = all(place in distinct for place in inputs if isinstance(place, str))
+        parameters: list[Pointer | Symbol | Var] = []
+        arguments: list[Pointer | Expr] = []
+        setup: list[Stmt] = []
+        for place, value, field in zip(inputs, values, fields, strict=True):
+            stored = Load(value.dtype, value.lanes, field)
+            if isinstance(place, Var):
+                setup.append(Assign(place, stored))
+            elif isinstance(place, Symbol):
+                setup.append(Bind(place, stored))
+            elif apart:
+                parameters.append(Pointer(place, DType.U8))
+                arguments.append(Pointer(None, DType.U8, as_dim(stored)))
+            else:
+                setup.append(Point(place, Pointer(None, DType.U8, as_dim(stored))))
+        body = (*setup, For(loop.index, FIRST, LAST, loop.body))
+        task = Function(f"{around.name}_task", (*parameters, THREAD, FIRST, LAST), body)
+        call = Call(self.function(task, shares=False), (*arguments, THREAD, FIRST, LAST))
+        number = self.tasks.setdefault((call,), len(self.tasks))
+        share = Call(_SHARE, (number, loop.start, loop.stop, size(loop.cost, DType.F64)))
+        return (*map(Store, fields, values), share)
+
+
+def _value(place: Place) -> Expr:
+    if isinstance(place, str):
+        return AddressOf(DType.U32, 1, Pointer(place, DType.U8))
+    return size(place) if isinstance(place, Symbol) else place
+
+
+def _mapped(block: Block, change: Callable[[Stmt], Block | None]) -> Block:
+    """Replaces each statement by what `change` gives. For None it keeps the statement, and looks inside."""
+    result: list[Stmt] = []
+    for x in block:
+        if (changed := change(x)) is not None:
+            result += changed
+        elif isinstance(x, For | While):
+            result.append(replace(x, body=_mapped(x.body, change)))
+        elif isinstance(x, When):
+            result.append(When(x.condition, _mapped(x.then, change), _mapped(x.otherwise, change)))
+        else:
+            result.append(x)
+    return tuple(result)
