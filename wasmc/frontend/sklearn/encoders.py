@@ -93,7 +93,7 @@ def _codes(model: Any, x: Data, scope: Scope, refuse_unknown: bool) -> list[Tens
         own.like(categories) if isinstance(own, Input) else own
         for own, categories in zip(x.columns, model.categories_, strict=True)
     ]
-    numbers = [own for own, known in zip(typed, model.categories_, strict=True) if known.dtype.kind == "f"]
+    numbers = [own for own, known in zip(typed, model.categories_, strict=True) if known.dtype.kind in "biuf"]
     if numbers:
         scope.checked(Table(tuple(numbers), x.height), missing=True)
     return [

@@ -23,6 +23,7 @@ from wasmc.frontend.tabular.table import Data, Table
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 from wasmc.graph.graph import Graph, GraphBuilder, build_graph
+from wasmc.graph.primitives.checks import Validate
 from wasmc.graph.primitives.movement import Movement
 from wasmc.records.schema import RECORDS, Column, Form, Label, Method, Schema
 
@@ -67,6 +68,9 @@ class Conversion:
         for tensor, label in collected.steps:
             builder.add(tensor, label=label)
         graph = builder.finish([x for _, x in results], [method.name for method, _ in results])
+        for node in graph.nodes:
+            if isinstance(node.op, Validate):
+                node.label = ""  # its message names the step, and must start with the row
         gated = with_costly_outputs_gated(graph, self.rows)
         schema = Schema(
             tuple(map(_column, self.fields)),

@@ -14,14 +14,11 @@ from wasmc.records.schema import Schema
 
 def read_records(path: Path, schema: Schema) -> dict[str, Array]:
     """The columns that the model reads, by name."""
-    every = [Column(c.name, "any" if c.kind == "unused" else c.kind, c.categories) for c in schema.columns]
-    if schema.form == "single" and every[0].kind == "text" and every[0].name == "text":
+    columns = [Column(c.name, "category" if c.kind == "date" else c.kind, c.categories) for c in schema.columns]
+    if schema.form == "single" and (columns[0].name, columns[0].kind) == ("text", "text"):
         return {"text": np.array(read_texts(path), object)}
-    used = [column for column in every if column.kind != "any"]
-    by_position = schema.form != "named" and (schema.form != "single" or every[0].kind != "text")
-    if by_position or not used or (used != every and not _has_names(path, used)):
-        return read_table(path, every, by_position).columns
-    return read_table(path, used).columns
+    by_name = schema.form == "named" or (schema.form == "single" and columns[0].kind == "text")
+    return read_table(path, columns, by_position=not by_name).columns
 
 
 def header_of(path: Path, schema: Schema) -> list[str] | None:
@@ -32,10 +29,3 @@ def header_of(path: Path, schema: Schema) -> list[str] | None:
     except InputError:
         return None
     return list(table.columns) if table.named and len(table.columns) == len(schema.columns) else None
-
-
-def _has_names(path: Path, used: list[Column]) -> bool:
-    try:
-        return read_table(path, used).named
-    except InputError as error:
-        return "no names" not in str(error)

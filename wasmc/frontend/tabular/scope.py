@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.base.functions import Fn
 from wasmc.base.limits import MAX_NESTING
-from wasmc.frontend.tabular.columns import Input
+from wasmc.frontend.tabular.columns import Column, Input
 from wasmc.frontend.tabular.prediction import Labels, Prediction
 from wasmc.frontend.tabular.registry import entry_for
 from wasmc.frontend.tabular.sparse import Sparse
@@ -18,6 +20,7 @@ from wasmc.frontend.tabular.table import Data, Table
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 from wasmc.graph.primitives.checks import Culprit
+from wasmc.graph.primitives.sources import Parameter
 from wasmc.records.schema import TextInput
 
 _Data = TypeVar("_Data", bound=Data)
@@ -118,6 +121,8 @@ class Scope:
             for origin in filter(None, x.origins):
                 origin.field.missing &= missing or origin.filled
                 origin.field.infinite &= infinite
+            if values.dtype is DType.F64 and all(map(_is_raw, x.columns)):
+                return x  # the encoder refuses them
         large = "infinite" if values.dtype is DType.F64 else "infinite (in float32)"
         refused = "missing" if infinite else large if missing else f"missing or {large}"
         self.require(valid, f"does not accept {refused} values")
@@ -144,6 +149,11 @@ class Scope:
             (TextInput(name, column.position, spec), Sparse(rows, columns, values, x.height, width))
         )
         return self.collected.texts[-1][1]
+
+
+def _is_raw(column: Column) -> bool:
+    numbers = column.numbers()
+    return isinstance(numbers.matrix.op, Parameter) and numbers.origin is not None and numbers.dtype != np.float32
 
 
 def _check_fitted(model: Any, x: Data) -> None:
