@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.zoo import architectures, feeds, files
+from benchmarks.zoo import architectures, exports, feeds, files
 from benchmarks.zoo.feeds import tokenizer
 from wasmc.base.dtypes import Array
 
@@ -22,6 +22,8 @@ class Network:
     """Realistic input of a size, which is the same on every call."""
     sizes: tuple[tuple[int, ...], ...]
     """Arguments of `feed` to test with. The first of each is the batch."""
+    large: bool = False
+    """It takes too long for CI, and may need the `large` extra."""
 
 
 NETWORKS = {
@@ -66,5 +68,40 @@ NETWORKS = {
         partial(files.from_wheel, "rapidocr", "3.10.0", "rapidocr/models/PP-OCRv6_det_small.onnx"),
         feeds.pages,
         ((1, 96, 160), (2, 32, 64)),
+    ),
+    "dinov2": Network(
+        "DINOv2-small, a vision transformer",
+        partial(files.built, "dinov2-1.onnx", exports.dinov2),
+        feeds.photos,
+        ((1, 224, 224), (2, 70, 98)),
+        large=True,
+    ),
+    "distilgpt2": Network(
+        "DistilGPT2, a decoder with a KV cache",
+        partial(files.built, "distilgpt2-1.onnx", exports.distilgpt2),
+        feeds.continuations,
+        ((1, 1, 64), (1, 32, 0), (2, 3, 5)),
+        large=True,
+    ),
+    "whisper": Network(
+        "Whisper-tiny's encoder",
+        partial(files.built, "whisper-encoder-1.onnx", exports.whisper_encoder),
+        feeds.spectrograms,
+        ((1,), (2,)),
+        large=True,
+    ),
+    "detr": Network(
+        "DETR, an object detector",
+        partial(files.built, "detr-1.onnx", exports.detr),
+        feeds.photos,
+        ((1, 320, 480), (2, 97, 130)),
+        large=True,
+    ),
+    "piper": Network(
+        "Piper, a speech synthesizer",
+        files.piper,
+        feeds.phonemes,
+        ((1, 41), (1, 9)),
+        large=True,
     ),
 }

@@ -27,10 +27,11 @@ SENTENCES = (
 
 
 def tokenizer() -> Any:
-    """MiniLM's compiled tokenizer, which pads and cuts every text to 128 tokens."""
+    """MiniLM's tokenizer, which pads and cuts every text to 128 tokens."""
     from tokenizers import Tokenizer
 
-    return Tokenizer.from_file(str(files.minilm("tokenizer.json"))).compile()
+    loaded = Tokenizer.from_file(str(files.minilm("tokenizer.json")))
+    return loaded.compile() if hasattr(loaded, "compile") else loaded  # transformers needs one before 1.0
 
 
 def sentences(batch: int, tokens: int) -> dict[str, Array]:
@@ -99,3 +100,31 @@ def speech(batch: int, rate: int) -> dict[str, Array]:
         "state": rng.normal(0, 0.1, (2, batch, 128)).astype(np.float32),
         "sr": np.array(rate, np.int64),
     }
+
+
+def continuations(batch: int, tokens: int, past: int) -> dict[str, Array]:
+    """Seeded tokens for DistilGPT2, after a seeded cache of `past` tokens."""
+    rng = np.random.default_rng(0)
+    names = [f"past.{layer}.{kind}" for layer in range(6) for kind in ("key", "value")]
+    return {
+        "input_ids": rng.integers(0, 50257, (batch, tokens)),
+        "attention_mask": np.ones((batch, past + tokens), np.int64),
+        "position_ids": np.tile(np.arange(past, past + tokens), (batch, 1)),
+        **{name: rng.normal(0, 0.5, (batch, 12, past, 64)).astype(np.float32) for name in names},
+    }
+
+
+def spectrograms(batch: int) -> dict[str, Array]:
+    """30 seconds of gliding harmonics, in the range of Whisper's 80 log-mel bands."""
+    bands, time = np.arange(80)[:, None], np.arange(3000) / 100
+    pitch = 6 + 2 * np.sin(time * (1 + np.arange(batch))[:, None, None])
+    levels = np.cos(2 * np.pi * bands / pitch) * np.sin(9 * time) ** 2 * np.exp(-bands / 50) - 0.3
+    return {"spectrogram": levels.astype(np.float32)}
+
+
+def phonemes(batch: int, length: int) -> dict[str, Array]:
+    """Seeded phonemes between Piper's blanks. Both noise scales are 0, so that the result can be compared."""
+    ids = np.zeros((batch, length), np.int64)
+    ids[:, ::2] = np.random.default_rng(0).integers(14, 60, ids[:, ::2].shape)
+    ids[:, 0], ids[:, -1] = 1, 2
+    return {"input": ids, "input_lengths": np.full(batch, length), "scales": np.array([0, 1, 0], np.float32)}

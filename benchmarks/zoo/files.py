@@ -30,6 +30,11 @@ def resnet18_weights() -> Path:
     return from_hub("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "model.safetensors")
 
 
+def piper() -> Path:
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    return from_hub("rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413", voice)
+
+
 def from_hub(repository: str, revision: str, name: str) -> Path:
     """A file of a model on Hugging Face. With a pinned revision, a cached file costs no request."""
     from huggingface_hub import hf_hub_download

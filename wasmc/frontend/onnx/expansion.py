@@ -27,6 +27,8 @@ def standard_function(
     proto = onnx.FunctionProto.FromString(_serialized(schema, bound, inputs, opsets.get(schema.domain, 1)))
     if not proto.node:
         raise ModelError("its inputs and attributes do not fit the operator")
+    defined = {name for inner in proto.node for name in inner.output}
+    proto.output[:] = [name if name in defined else "" for name in proto.output]  # the optional ones
     for name, declared in schema.attributes.items():
         if declared.default_value.type != onnx.AttributeProto.UNDEFINED:
             proto.attribute_proto.append(declared.default_value)

@@ -8,6 +8,7 @@ from wasmc.frontend.onnx.operators import (  # noqa: F401
     convolution,
     counting,
     detection,
+    fused,
     indexing,
     linear,
     loops,

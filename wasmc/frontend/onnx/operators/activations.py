@@ -10,6 +10,7 @@ from wasmc.base import dims
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.arguments import one_of
+from wasmc.frontend.onnx.operators.arithmetic import log
 from wasmc.frontend.onnx.registry import MICROSOFT, operator
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -119,7 +120,7 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 @operator("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     shifted = x - ops.reduce_max(x, axis, keepdims=True)
-    return shifted - ops.log(ops.reduce_sum(ops.exp(shifted), axis, keepdims=True))
+    return shifted - log(ops.reduce_sum(ops.exp(shifted), axis, keepdims=True))
 
 
 @operator("Hardmax", since=13)

@@ -16,6 +16,8 @@ from wasmc.frontend.onnx.tensors import dtype_of, element_type_of
 from wasmc.frontend.onnx.values import Coded
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
+from wasmc.graph.primitives.elementwise import Elementwise
+from wasmc.graph.primitives.reduction import Reduce
 
 _UNARY = {
     Fn.ABS: ["Abs"],
@@ -27,7 +29,6 @@ _UNARY = {
     Fn.SQRT: ["Sqrt"],
     Fn.EXP: ["Exp"],
     Fn.EXPM1: ["Expm1"],
-    Fn.LOG: ["Log"],
     Fn.LOG1P: ["Log1p"],
     Fn.TANH: ["Tanh"],
     Fn.SIGMOID: ["Sigmoid"],
@@ -80,6 +81,17 @@ def mean(*operands: Tensor) -> Tensor:
     return fold(Fn.ADD, *operands) / len(operands)
 
 
+@operator("Log")
+def log(x: Tensor) -> Tensor:
+    """In a log-softmax, the largest term is exactly 1. Summing the others apart keeps their digits."""
+    if not (isinstance(x.op, Reduce) and x.op.fn is Fn.ADD and x.inputs[0].op == Elementwise(Fn.EXP)):
+        return ops.log(x)
+    (terms,), axes = x.inputs, x.op.axes
+    ones = ops.reduce_sum(ops.cast(ops.equal(terms, 1), x.dtype), axes, keepdims=True)
+    rest = ops.reduce_sum(ops.where(ops.equal(terms, 1), 0, terms), axes, keepdims=True)
+    return ops.where(ones > 0, ops.log1p(ones - 1 + rest), ops.log(rest))
+
+
 @operator("Reciprocal")
 def reciprocal(x: Tensor) -> Tensor:
     return 1 / x
@@ -96,7 +108,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     if fmod or not a.dtype.is_signed or (_is_size(a) and _is_size(b)):
         return rest
     rest = ops.where(ops.not_equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
-    return ops.where(ops.equal(rest, 0), b * 0, rest) if a.dtype.is_float else rest
+    return ops.where(ops.equal(rest, 0), sign(b) * 0, rest) if a.dtype.is_float else rest
 
 
 def _is_size(x: Tensor) -> bool:

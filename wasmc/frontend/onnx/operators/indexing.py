@@ -9,12 +9,13 @@ from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.arguments import along, choose, fixed, one_of, scalar
+from wasmc.frontend.onnx.operators.arithmetic import mod
 from wasmc.frontend.onnx.registry import operator
 from wasmc.graph import ops
 from wasmc.graph.core import Requirement, Tensor, expect
 from wasmc.graph.primitives.checks import Culprit
 
-_REDUCTIONS = {"none": None, "add": Fn.ADD, "mul": Fn.MUL, "min": Fn.MIN, "max": Fn.MAX}
+_REDUCTIONS = {"none": None, "add": Fn.ADD, "mean": Fn.ADD, "mul": Fn.MUL, "min": Fn.MIN, "max": Fn.MAX}
 
 
 @operator("Gather")
@@ -51,11 +52,22 @@ def _as_rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> tuple[Tensor, T
 
 def _scatter_rows(rows: Tensor, positions: Tensor, updates: Tensor, reduction: str) -> Tensor:
     fn = choose("reduction", reduction, _REDUCTIONS)
+    if reduction == "mean":
+        return _scatter_mean(rows, positions, updates)
     if rows.dtype is DType.BOOL and fn is not None:
         fn = Fn.MAX if fn in (Fn.ADD, Fn.MAX) else Fn.MIN
     updates = ops.with_shape(updates, positions.shape + rows.shape[1:])
     updates = ops.reshape(updates, (positions.size, *rows.shape[1:]))
     return ops.scatter(rows, ops.flatten(positions), updates, fn)
+
+
+def _scatter_mean(rows: Tensor, positions: Tensor, updates: Tensor) -> Tensor:
+    """The old value counts too, and an integer mean is rounded down."""
+    wide = rows.dtype if rows.dtype.is_float or rows.dtype is DType.U64 else DType.I64
+    total = _scatter_rows(ops.cast(rows, wide), positions, ops.cast(updates, wide), "add")
+    ones = [ops.full(shape, 1, wide) for shape in (rows.shape[:1], positions.shape)]
+    counts = along(_scatter_rows(ones[0], positions, ones[1], "add"), 0, rows.rank)
+    return total / counts if wide.is_float else ops.cast((total - mod(total, counts)) / counts, rows.dtype)
 
 
 @operator("ScatterElements", "Scatter")

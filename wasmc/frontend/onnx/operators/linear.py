@@ -10,6 +10,7 @@ from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.registry import MICROSOFT, operator
+from wasmc.frontend.onnx.scope import Call
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 
@@ -30,8 +31,10 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    call: Call,
 ) -> Tensor:
-    expect(a.rank == b.rank == 2, f"{a.type} and {b.type} are not both matrices")
+    expect(b.rank == 2, f"{b.type} is no matrix")
+    expect(a.rank == 2 or call.opset >= 29, f"{a.type} is no matrix")
     product = fused_matmul(a, b, alpha=alpha, transA=transA, transB=transB)
     if c is None or beta == 0:
         return product

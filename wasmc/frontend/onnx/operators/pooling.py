@@ -9,7 +9,7 @@ from typing import Any
 from wasmc.base import dims
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
-from wasmc.frontend.onnx.arguments import along, sizes
+from wasmc.frontend.onnx.arguments import along, sizes, unsupported_unless
 from wasmc.frontend.onnx.operators.arithmetic import power
 from wasmc.frontend.onnx.registry import operator
 from wasmc.frontend.onnx.scope import Call
@@ -71,6 +71,11 @@ def average_pool(x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, *
         if low == -before and (dims.at_most(last, high) or (high == length + after and not ceil_mode)):
             divisor = divisor * size
             continue
+        # Here onnxruntime leaves the overhang out of the count, and ONNX's own test counts it.
+        disputed = count_include_pad and window.dilations[i] > 1
+        unsupported_unless(
+            not disputed, "count_include_pad with a dilated window that hangs over the padding"
+        )
         starts = ops.unsqueeze(ops.iota(total.shape[1 + i]) * window.strides[i] - before, 1)
         taps = starts + ops.iota(size) * window.dilations[i]
         counts = ops.reduce_sum(ops.cast((taps >= low) & (taps < high), x.dtype), 1)

@@ -144,6 +144,8 @@ def _sweep(
 
     captured = [projected, *cell.weights, *([] if limits is None else [limits])]
     *finals, outputs = ops.scan(steps, states, captured, advance)
+    if limits is not None:  # as in onnxruntime, an empty sequence ends in zeros
+        finals = [ops.where(limits > 0, state, 0) for state in finals]
     return [*finals, ops.flip(outputs, 0) if backward else outputs]
 
 

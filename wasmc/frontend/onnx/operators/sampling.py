@@ -80,6 +80,19 @@ def grid_sample(
     return channels_first(ops.cast(y, x.dtype))
 
 
+@operator("AffineGrid")
+def affine_grid(theta: Tensor, shape: Tensor, *, align_corners: int = 0) -> Tensor:
+    space = sizes(shape)[2:]
+    rank = len(space)
+    theta = ops.reshape(theta, (theta.shape[0], *[1] * rank, rank, rank + 1))
+    grid = ops.take(theta, ops.constant(rank), -1)
+    for i, size in enumerate(space):
+        steps = 2 * ops.iota(size, theta.dtype)
+        unit = steps / dims.maximum(size - 1, 1) if align_corners else (steps + 1) / size
+        grid += along(unit - 1, 1 + i, rank + 2) * ops.take(theta, ops.constant(rank - 1 - i), -1)
+    return grid
+
+
 @operator("RoiAlign")
 def roi_align(
     x: Tensor,

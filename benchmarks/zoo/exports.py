@@ -1,0 +1,127 @@
+"""Exports models from the Hugging Face hub with PyTorch, as their users do. It needs the `large` extra."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import onnx
+
+from benchmarks.zoo.files import from_hub
+
+Axes = Mapping[int, str]
+
+_IMAGES = {0: "batch", 2: "height", 3: "width"}
+_TOKENS = {0: "batch", 1: "tokens"}
+
+# From torchvision's names for the layers of a ResNet to those of transformers.
+_RESNET_NAMES = (
+    (r"model\.conv1", "model.embedder.embedder.convolution"),
+    (r"model\.bn1", "model.embedder.embedder.normalization"),
+    (r"model\.layer(\d)\.", lambda match: f"model.encoder.stages.{int(match[1]) - 1}.layers."),
+    (r"\.conv(\d)", lambda match: f".layer.{int(match[1]) - 1}.convolution"),
+    (r"\.bn(\d)", lambda match: f".layer.{int(match[1]) - 1}.normalization"),
+    (r"downsample\.0", "shortcut.convolution"),
+    (r"downsample\.1", "shortcut.normalization"),
+)
+
+
+def _pretrained(kind: str, repository: str, revision: str) -> Any:
+    import transformers
+
+    from_hub(repository, revision, "model.safetensors")
+    folder = from_hub(repository, revision, "config.json").parent
+    return getattr(transformers, kind).from_pretrained(folder, attn_implementation="eager")
+
+
+def _exported(
+    model: Any, forward: Callable[..., Any], inputs: Mapping[str, tuple[Any, Axes]], outputs: Sequence[str]
+) -> onnx.ModelProto:
+    """`inputs` has an example and the dynamic axes of each."""
+    import torch
+
+    wrapper, file = torch.nn.Sequential(model).eval(), io.BytesIO()
+    wrapper.forward = forward
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            wrapper,
+            tuple(example for example, _ in inputs.values()),
+            file,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
+            opset_version=17,
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def dinov2() -> onnx.ModelProto:
+    import torch
+
+    model = _pretrained("Dinov2Model", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
+    inputs = {"image": (torch.zeros(2, 3, 28, 42), _IMAGES)}
+    return _exported(model, lambda image: model(image).last_hidden_state, inputs, ["features"])
+
+
+def whisper_encoder() -> onnx.ModelProto:
+    import torch
+
+    whole = _pretrained("WhisperModel", "openai/whisper-tiny", "169d4a4341b33bc18d8881c4b69c2e104e1cc0af")
+    inputs = {"spectrogram": (torch.zeros(1, 80, 3000), {0: "batch"})}
+    return _exported(whole.encoder, lambda x: whole.encoder(x).last_hidden_state, inputs, ["features"])
+
+
+def distilgpt2() -> onnx.ModelProto:
+    import torch
+    from transformers import DynamicCache
+
+    model = _pretrained(
+        "GPT2LMHeadModel", "distilbert/distilgpt2", "2290a62682d06624634c1f46a6ad5be0f47f38aa"
+    )
+
+    def forward(ids: Any, mask: Any, positions: Any, *past: Any) -> tuple[Any, ...]:
+        cache = DynamicCache()
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        logits = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
+        return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+    names = [f"{layer}.{kind}" for layer in range(6) for kind in ("key", "value")]
+    inputs = {
+        "input_ids": (torch.ones(2, 3, dtype=torch.int64), _TOKENS),
+        "attention_mask": (torch.ones(2, 7, dtype=torch.int64), {0: "batch", 1: "total"}),
+        "position_ids": (torch.ones(2, 3, dtype=torch.int64), _TOKENS),
+        **{f"past.{name}": (torch.zeros(2, 12, 4, 64), {0: "batch", 2: "past"}) for name in names},
+    }
+    return _exported(model, forward, inputs, ["logits", *(f"present.{name}" for name in names)])
+
+
+def detr() -> onnx.ModelProto:
+    """Its backbone is loaded into the ResNet of transformers, which saves installing timm and torchvision."""
+    import torch
+    from safetensors.torch import load_file
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    path = from_hub(
+        "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", "model.safetensors"
+    )
+    weights = {}
+    for name, value in load_file(path).items():
+        for pattern, replacement in _RESNET_NAMES if "backbone" in name else ():
+            name = re.sub(pattern, replacement, name)
+        weights[name] = value
+    config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91)
+    model, report = DetrForObjectDetection.from_pretrained(
+        None, config=config, state_dict=weights, attn_implementation="eager", output_loading_info=True
+    )
+    assert not report["missing_keys"], report["missing_keys"]
+
+    def forward(image: Any) -> tuple[Any, Any]:
+        result = model(image)
+        return result.logits, result.pred_boxes
+
+    return _exported(model, forward, {"image": (torch.zeros(2, 3, 64, 96), _IMAGES)}, ["logits", "boxes"])
