@@ -17,6 +17,7 @@ from wasmc.bundle.package import Package, make_package
 from wasmc.bundle.reader import read_bundle
 from wasmc.codegen.artifact import Artifact
 from wasmc.program.interface import Interface
+from wasmc.records.adapter import Adapter
 from wasmc.records.predictor import Predictor
 from wasmc.records.schema import Schema
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
@@ -45,14 +46,26 @@ class Bundle:
 
     def run(self, feed: Mapping[str, object], variant: str | None = None) -> dict[str, Array]:
         """Runs the model in wasmtime, on arrays by input name, and returns arrays by output name."""
+        if self.adapter:
+            return self.adapter.decoded(self._run(self.adapter.encoded(feed), variant))
+        return self._run(feed, variant)
+
+    def _run(self, feed: Mapping[str, object], variant: str | None) -> dict[str, Array]:
         variant = self.variants[0] if variant is None else variant
         if variant not in self._runners:
             self._runners[variant] = WasmtimeRunner(self.artifact, variant)
         return self._runners[variant].run(feed)
 
     @cached_property
+    def adapter(self) -> Adapter | None:
+        """How strings and records reach a module that has its model's own inputs."""
+        return Adapter.from_json(self.extras["adapter"]) if "adapter" in self.extras else None
+
+    @cached_property
     def schema(self) -> Schema | None:
         """The columns and methods of a model that takes raw records."""
+        if self.adapter:
+            return self.adapter.schema
         return Schema.from_json(self.extras["records"]) if "records" in self.extras else None
 
     def predict(self, records: object) -> Any:
@@ -76,7 +89,8 @@ class Bundle:
         """`predict` and its siblings by name, in one variant."""
         if self.schema is None:
             raise UnsupportedError("this model takes tensors, and no records. Call run.")
-        return Predictor(self.schema, partial(self.run, variant=variant))
+        run = partial(self._run, variant=variant)
+        return Predictor(self.schema, self.adapter.on_records(run) if self.adapter else run)
 
     @cached_property
     def _predictor(self) -> Predictor:

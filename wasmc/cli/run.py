@@ -51,15 +51,13 @@ def run_command(
         bundle = Bundle.load(folder)
         if bundle.schema is None and method is not None:
             raise click.UsageError("--method is for a model over records, and this one takes tensors.")
-        feed = (
-            read_records(file, bundle.schema) if bundle.schema else read_feed(file, bundle.interface.inputs)
-        )
+        has_tensors = bundle.adapter and not bundle.adapter.reads_strings
+        schema = None if has_tensors and method is None else bundle.schema
+        feed = read_records(file, schema) if schema else read_feed(file, bundle.interface.inputs)
         stage("running")
         try:
             results = (
-                _predict(bundle.predictor(variant), method, feed)
-                if bundle.schema
-                else bundle.run(feed, variant)
+                _predict(bundle.predictor(variant), method, feed) if schema else bundle.run(feed, variant)
             )
         except InputError as error:
             raise InputError(f"{file}: {error}") from None

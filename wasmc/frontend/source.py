@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from wasmc.base.dtypes import Array
 from wasmc.graph.graph import Graph
+from wasmc.records.adapter import Adapter
 
 if TYPE_CHECKING:
     from wasmc.frontend.tabular.model import RecordModel
@@ -52,3 +53,7 @@ class Source:
     """Inputs that only the frontend knows to be worth checking, each under a short description."""
     records: RecordModel | None = None
     """For a model that takes raw records. It is verified on those, against `records.original`."""
+    adapter: Adapter | None = None
+    """For a model over tensors that has strings, or that `predict` can feed. The graph has codes."""
+    quantized: Graph | None = None
+    """What is compiled in place of `graph`, if the user asked for that."""

@@ -12,6 +12,7 @@ import wasmc.frontend.onnx.operators  # noqa: F401 (registers them)
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.onnx.frame import Frame
 from wasmc.frontend.onnx.library import NEWEST_OPSET, OLDEST_OPSET, Census, Library
+from wasmc.frontend.onnx.ml.strings import without_strings
 from wasmc.frontend.onnx.ports import read_inputs
 from wasmc.frontend.onnx.scope import Budget, Scope
 from wasmc.frontend.onnx.structure import read_graph, text
@@ -37,6 +38,7 @@ def read_onnx(
     """`dims` fixes named dimensions. `constants` binds inputs to values, and removes them from the graph."""
     expect(len(model.graph.output) > 0, "the model has no outputs.")
     expect(len(model.opset_import) > 0, "the model does not say which operator sets it uses.")
+    model = without_strings(model).model
     body, library = read_graph(model.graph), Library(model)
     census = library.census(body, library.opsets)
     if census.unsupported:

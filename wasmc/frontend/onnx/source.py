@@ -14,6 +14,8 @@ import onnx
 
 from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.onnx.loading import load_onnx
+from wasmc.frontend.onnx.ml.source import adapted, without_zip_maps
+from wasmc.frontend.onnx.ml.strings import uses_ml, without_strings
 from wasmc.frontend.onnx.ports import read_inputs
 from wasmc.frontend.onnx.reader import is_random, read_onnx
 from wasmc.frontend.source import Feed, Reference, Request, Source
@@ -34,11 +36,18 @@ def read_file(path: Path, request: Request) -> Source:
 def read(model: object, request: Request) -> Source:
     if not isinstance(model, onnx.ModelProto):
         raise UnsupportedError(f"expected an onnx.ModelProto, not a {type(model).__name__}.")
+    if not uses_ml(model):
+        return _source(model, model, request)
+    coded = without_strings(model)
+    return adapted(_source(coded.model, without_zip_maps(model), request), coded, request.sample)
+
+
+def _source(model: onnx.ModelProto, original: onnx.ModelProto, request: Request) -> Source:
     graph = read_onnx(model, request.dims, request.constants)
     inputs = read_inputs(model.graph, request.dims, request.constants)
     bound = {name: value for name, x in inputs.items() if (value := ops.value_of(x)) is not None}
-    references = [_reference("onnxruntime", _onnxruntime, model, bound)] * bool(find_spec("onnxruntime"))
-    references.append(_reference("ONNX's reference evaluator", _evaluator, model, bound))
+    references = [_reference("onnxruntime", _onnxruntime, original, bound)] * bool(find_spec("onnxruntime"))
+    references.append(_reference("ONNX's reference evaluator", _evaluator, original, bound))
     return Source(graph, tuple(references), _tolerance(model))
 
 

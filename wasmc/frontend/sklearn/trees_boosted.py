@@ -68,6 +68,9 @@ def histogram_boosting(model: Any, x: Data, scope: Scope) -> Prediction:
         categorical = np.flatnonzero(model.is_categorical_)
         levels = model._preprocessor.named_transformers_["encoder"].categories_
         codes = {int(i): x.columns[i].encode(own) for i, own in zip(categorical, levels, strict=True)}
+        numeric = [int(i) for i, own in zip(categorical, levels, strict=True) if own.dtype.kind in "fiu"]
+        if numeric:
+            scope.checked(x.select(numeric), missing=True)
         x = with_codes(x, codes).select([*categorical, *np.flatnonzero(~model.is_categorical_)])
     trees = [_histogram_tree(tree, group) for stage in model._predictors for group, tree in enumerate(stage)]
     raw = forest_over(x, trees, model._baseline_prediction.reshape(-1, 1), x.dtype)

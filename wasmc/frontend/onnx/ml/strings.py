@@ -39,7 +39,8 @@ class CodedModel:
 
 
 def uses_ml(model: onnx.ModelProto) -> bool:
-    return any(node.domain == ML for node in model.graph.node)
+    """skl2onnx writes some models, such as an MLP, with the standard operators alone."""
+    return model.producer_name == "skl2onnx" or any(node.domain == ML for node in model.graph.node)
 
 
 def without_strings(original: onnx.ModelProto) -> CodedModel:
