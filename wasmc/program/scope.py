@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 
@@ -16,7 +15,7 @@ from wasmc.graph.primitives.movement import Reshape
 from wasmc.graph.primitives.sources import Constant
 from wasmc.loop.builder import Scratch
 from wasmc.loop.expr import Expr, Pointer, as_dim, const
-from wasmc.loop.stmt import Block, Copy, Stmt
+from wasmc.loop.stmt import Block, Copy
 from wasmc.program import runtime
 from wasmc.program.arena import Arena, Slot
 from wasmc.program.driver import DERIVED, Driver
@@ -72,17 +71,26 @@ class Scope:
 
     def run(self, inputs: Sequence[Buffer]) -> list[Buffer]:
         """Emits the whole graph, and gives its outputs. It moves `TOP` past the slots that it needs."""
+
+        def hold(block: Block) -> Block:
+            regions.append((self.arena.region, block))
+            return ()
+
         self.buffers.update(zip(self.graph.inputs, inputs, strict=True))
         nodes = iter(self.graph.nodes)
+        regions: list[tuple[list[Slot], Block]] = []
         more = True
         while more:
             more = False
-            with self._region():
+            with self.driver.nested(hold):
                 for node in nodes:
                     self._emit(node)
                     if more := bool(node.op.defines):
                         break
             self.arena.start_region(node.op.defines if more else ())
+        for slots, block in regions:  # only now are the sizes final: a later region may reuse and grow a slot
+            self.driver.lay_out(slots)
+            self.driver.emit(*block)
         return [self.buffers[x] for x in self.graph.outputs]
 
     def allocate(self, size: Dim) -> Buffer:
@@ -111,20 +119,6 @@ class Scope:
         copied = self.allocate(byte_size(x))
         self.copy(copied, buffer, byte_size(x))
         return copied
-
-    @contextmanager
-    def _region(self) -> Iterator[None]:
-        """The slots of a region are known at its end, and laid out at its start."""
-        body: list[Stmt] = []
-
-        def hold(block: Block) -> Block:
-            body.extend(block)
-            return ()
-
-        with self.driver.nested(hold):
-            yield
-        self.driver.lay_out(self.arena.region)
-        self.driver.emit(*body)
 
     def _emit(self, node: Node) -> None:
         origins = frozenset[str]().union(*(self.origins.get(x, ()) for x in node.inputs))
