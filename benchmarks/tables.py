@@ -29,7 +29,7 @@ class Result:
         return self.timings[PEER].ms / self.timings[name].ms
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     cells = [[printable(cell, keep="") for cell in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     say()
@@ -54,7 +54,7 @@ def print_speeds(results: Sequence[Result]) -> None:
         ]
         for result in results
     ]
-    _table(["case", *names, *(f"speed-up, {name}" for name in compared), "error"], rows)
+    print_table(["case", *names, *(f"speed-up, {name}" for name in compared), "error"], rows)
     main = [result for result in results if result.case in MAIN_CASES]
     groups = {"these cases": results} | (
         {"the main cases": main} if len(MAIN_CASES) == len(main) < len(results) else {}
@@ -81,7 +81,9 @@ def print_costs(results: Sequence[Result]) -> None:
         for name, start in result.starts.items()
     ]
     sizes = ["code, gzipped", "weights, gzipped"]
-    _table(["case", "contender", "compile and verify", *sizes, "first answer", "sooner", "peak memory"], rows)
+    print_table(
+        ["case", "contender", "compile and verify", *sizes, "first answer", "sooner", "peak memory"], rows
+    )
 
 
 def print_profile(steps: Sequence[Mapping[str, Any]], each_step: bool) -> None:
@@ -107,4 +109,4 @@ def print_profile(steps: Sequence[Mapping[str, Any]], each_step: bool) -> None:
         for key in order
         if times[key]
     ]
-    _table(["ms", "share", "steps", "kernel", "layer" if each_step else "first layer"], rows)
+    print_table(["ms", "share", "steps", "kernel", "layer" if each_step else "first layer"], rows)

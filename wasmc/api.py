@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from wasmc.bundle.bundle import Bundle
+from wasmc.bundle.extensions import QUANTIZATION
 from wasmc.frontend.readers import naming, read_source
 from wasmc.frontend.source import Request
 from wasmc.verify.bundles import verify_bundle
@@ -23,6 +24,8 @@ def compile(
     sample: object = None,
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, object] | None = None,
+    quantize: str | None = None,
+    threads: bool = False,
     verify: bool = True,
     trust_pickle: bool = False,
 ) -> Bundle:
@@ -34,6 +37,8 @@ def compile(
             It never narrows what the bundle accepts.
         dims: Values for named dimensions, which are then fixed.
         constants: Values for inputs, which are then no longer inputs.
+        quantize: "int8" or "f16", to store a network's weights so. The logger gets the accuracy lost.
+        threads: Whether to add the variants that share a run between threads. `load` chooses how many.
         verify: Whether to check. The logger "wasmc" gets the verdict, and what weakens it is a warning.
         trust_pickle: Whether `model` may be a pickle, which runs code when it is loaded.
 
@@ -42,7 +47,11 @@ def compile(
     """
     sample = Path(sample) if isinstance(sample, str | os.PathLike) else sample
     request = Request(sample, dims or {}, constants or {}, trust_pickle)
-    bundle, verdict = build(model, request, verify=verify, progress=_log.debug)
+    bundle, verdict = build(
+        model, request, quantize=quantize, threads=threads, verify=verify, progress=_log.debug
+    )
+    if quantize is not None:
+        _log.info("%s", bundle.extras[QUANTIZATION]["summary"])
     if verdict is not None:
         _log.info("%s", verdict)
         if verdict.notes:
@@ -56,14 +65,28 @@ def load(folder: str | os.PathLike[str]) -> Bundle:
 
 
 def build(
-    model: object, request: Request, *, verify: bool, progress: Callable[[str], None]
+    model: object,
+    request: Request,
+    *,
+    verify: bool,
+    progress: Callable[[str], None],
+    quantize: str | None = None,
+    threads: bool = False,
 ) -> tuple[Bundle, Verdict | None]:
     """The whole way from a model to its bundle. `progress` is told the name of each stage."""
-    from wasmc.compiler import compile_graph  # running a bundle needs no LLVM
+    from wasmc.compiler import THREADED_VARIANTS, VARIANTS, compile_graph  # running a bundle needs no LLVM
+    from wasmc.quantization import quantized_source
 
     with naming(model):
         progress("reading the model")
         source = read_source(model, request)
         extras = {"records": source.records.schema.to_json()} if source.records else {}
-        bundle = Bundle(compile_graph(source.graph, progress=progress), extras)
+        extras |= {"adapter": source.adapter.to_json()} if source.adapter else {}
+        if quantize is not None:
+            source, summary = quantized_source(source, request, quantize, progress)
+            extras[QUANTIZATION] = {"version": 1, "mode": quantize, "summary": summary}
+        variants = (*THREADED_VARIANTS, *VARIANTS) if threads else VARIANTS
+        bundle = Bundle(
+            compile_graph(source.quantized or source.graph, variants=variants, progress=progress), extras
+        )
         return bundle, verify_bundle(bundle, source, request, progress) if verify else None

@@ -147,6 +147,6 @@ def test_integer_products_are_exact_over_the_whole_range(stored, zero, rng):
         return a @ b[0], convolve(np.pad(a, [(0, 0), (1, 1), (0, 0)]), b, [1], [1], 1)
 
     model = compiled(layers, (2, "m", 19), (), dtype=DType.U8)
-    assert format_stage(model.graph, "fused").count("paired=True") == 2
+    assert format_stage(model.graph, "fused").count("group=2") == 2
     for m in range(8):
         model.check({"x0": rng.integers(0, 256, (2, m, 19), np.uint8), "x1": np.uint8(255 * (m % 2))}, oracle)

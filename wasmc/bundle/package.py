@@ -12,7 +12,7 @@ from wasmc.base.errors import BundleError
 from wasmc.bundle.binaries import Binaries
 from wasmc.bundle.documents import write_documents, write_usage
 from wasmc.bundle.entries import write_entries
-from wasmc.bundle.extensions import EXTENSIONS
+from wasmc.bundle.extensions import EXTENSIONS, QUANTIZATION
 from wasmc.bundle.folder import write_folder
 from wasmc.bundle.manifest import MANIFEST, Manifest, build_id, digest
 from wasmc.bundle.naming import check_name
@@ -60,9 +60,9 @@ def make_package(
     artifact: Artifact, extras: Mapping[str, Any], name: str, split: int | None, inline: bool | None
 ) -> Package:
     check_name(name)
-    if unknown := [key for key in extras if key not in EXTENSIONS]:
+    if unknown := [key for key in extras if key not in (*EXTENSIONS, QUANTIZATION)]:
         raise BundleError(f"this wasmc does not know the bundle's feature {unknown[0]!r}. Upgrade wasmc.")
-    extensions = [EXTENSIONS[key](data) for key, data in extras.items()]
+    extensions = [EXTENSIONS[key](data) for key, data in extras.items() if key in EXTENSIONS]
     interface = artifact.interface
     build = build_id(artifact, extras)
     binaries = Binaries.of(artifact, build, split)

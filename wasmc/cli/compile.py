@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 @click.argument("model", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder for the package.")
 @model_options
+@click.option(
+    "--quantize", type=click.Choice(["int8", "f16"]), help="Store a network's weights in less space."
+)
+@click.option("--threads", is_flag=True, help="Add the variants that share a run between threads.")
 @click.option("--name", metavar="NPM_NAME", help="The package's name.  [default: after MODEL]")
 @click.option(
     "--max-size", metavar="SIZE", callback=parse_size, help="Fail if a page would download more, gzipped."
@@ -35,6 +39,8 @@ def compile_command(
     model: Path,
     output: Path,
     request: Request,
+    quantize: str | None,
+    threads: bool,
     name: str | None,
     max_size: int | None,
     split: int | None,
@@ -45,12 +51,15 @@ def compile_command(
     started = time.monotonic()
     with progress() as stage:
         from wasmc.api import build
+        from wasmc.bundle.extensions import QUANTIZATION
         from wasmc.bundle.folder import check_destination
         from wasmc.bundle.naming import check_name, derive_name
 
         name = derive_name(model.stem or model) if name is None else check_name(name)
         check_destination(output)
-        bundle, verdict = build(model, request, verify=not no_verify, progress=stage)
+        bundle, verdict = build(
+            model, request, quantize=quantize, threads=threads, verify=not no_verify, progress=stage
+        )
         stage("writing the package")
         package = bundle.package(name, split=split, inline=inline)
         download = package.download_bytes()
@@ -64,6 +73,8 @@ def compile_command(
     say(f"Wrote the package {name!r} to {output} in {time.monotonic() - started:.1f} s.\n", bold=True)
     _say_sizes(package, download)
     say()
+    if quantize is not None:
+        say(bundle.extras[QUANTIZATION]["summary"])
     if verdict is None:
         say("NOT verified, because of --no-verify.")
     else:

@@ -145,8 +145,7 @@ class Expressions:
                     return code.intrinsic("llvm.fmuladd", [a, b, c], x.dtype, x.lanes)
                 return code.apply(Fn.ADD, code.apply(Fn.MUL, a, b), c)
             case e.Pinned():
-                held = self.value(x.operand)
-                return code.value(f'call {held.type} asm sideeffect "", "=r,0"({held})', x.dtype, x.lanes)
+                return code.pinned(self.value(x.operand))
             case e.Convert():
                 return self._convert(x.operand, x.dtype)
             case e.Reinterpret():

@@ -113,6 +113,10 @@ class Instructions:
         mask = f"<{len(positions)} x i32> <{', '.join(f'i32 {position}' for position in positions)}>"
         return self.value(f"shufflevector {a}, {b}, {mask}", a.dtype, len(positions))
 
+    def pinned(self, x: Value) -> Value:
+        """Empty assembly emits nothing, but nothing moves across it."""
+        return self.value(f'call {x.type} asm sideeffect "", "=r,0"({x})', x.dtype, x.lanes)
+
     def convert(self, x: Value, dtype: DType) -> Value:
         source = x.dtype
         if dtype is DType.BOOL:

@@ -11,7 +11,7 @@ from wasmc.kernels.access import Sink, Source, Step
 from wasmc.kernels.gemm import GemmSchedule, GemmShape, Product
 from wasmc.kernels.reduction import exponentiate
 from wasmc.loop.builder import Builder
-from wasmc.loop.expr import Pointer
+from wasmc.loop.expr import Pointer, const, select, size
 from wasmc.loop.indices import Index
 
 _TILES = 4  # register tiles of queries in one task; their scores should stay in the nearest cache
@@ -22,7 +22,7 @@ class AttentionSteps:
     queries: Source
     keys: Pointer  # panels
     before: Step  # between the scores and the softmax: a scale, a mask
-    after: Step
+    after: Step | None
     values: Pointer  # panels
     sink: Sink
 
@@ -44,17 +44,19 @@ def attention(
         def index(row: Dim) -> Index:
             return (*batch, first + row)
 
-        starts = b.local(DType.I32, block)
+        starts, scales = b.local(DType.I32, block), b.local(dtype, block)
         score = Product(b, scoring, steps.queries, steps.keys, schedule)
         score.locate(starts, height, index)
         score.multiply(starts, height, batch, 0, scoring.panels, scores, pitch)
         with b.loop(height) as row:
             line = b.cursor(scores + row * pitch)
-            for key in b.vectorized(keys, lanes):
-                b.store(line + key, steps.before((*index(row), key), line[key]))
-            scale = exponentiate(b, line, keys)
-            for key in b.vectorized(keys, lanes):
-                b.store(line + key, steps.after((*index(row), key), line[key] * scale))
+            scale = exponentiate(b, line, keys, lambda key: steps.before((*index(row), key), line[key]))
+            if steps.after is None:  # then it is cheaper to scale the result
+                b.store(scales + row, select(size(keys) > 0, scale, 0))
+            else:
+                b.store(scales + row, const(1, dtype))
+                for key in b.vectorized(keys, lanes):
+                    b.store(line + key, steps.after((*index(row), key), line[key] * scale))
 
         held = replace(mixing, rows=(block,))
         mix = Product(b, held, lambda i: scores[i[-2] * pitch + i[-1]], steps.values, schedule)
@@ -62,4 +64,4 @@ def attention(
         mix.multiply(starts, height, batch, 0, mixing.panels, mixed, out_pitch)
         with b.loop(height) as row:
             for column in b.vectorized(mixing.columns, lanes):
-                steps.sink((*index(row), column), mixed[row * out_pitch + column])
+                steps.sink((*index(row), column), mixed[row * out_pitch + column] * scales[row])

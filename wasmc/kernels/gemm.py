@@ -26,7 +26,8 @@ class GemmSchedule:
     unroll: int
     block_bytes: int = 192 << 10  # of the rows that stay in the second-level cache while all panels pass
     block_rows: int = 144
-    block_panels: int = 4
+    block_panels: int = 6
+    epilogue: int = 2  # vectors in one iteration of the epilogue
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class GemmShape:
     depth: Shape
     columns: Dim
     width: int  # of a panel
-    paired: bool = False  # as in `Microkernel`
+    group: int = 1  # these two are as in `Microkernel`
+    burst: int = 1
 
     @property
     def panels(self) -> Dim:
@@ -46,8 +48,12 @@ class GemmShape:
 def default_schedule(target: Target, shape: GemmShape) -> GemmSchedule:
     if not target.vector_bytes:
         return GemmSchedule(rows=1, unroll=1)
-    # Without a fused multiply-add, each product needs a register on its way to the sum.
-    schedule = GemmSchedule(rows=6 if target.relaxed and not shape.paired else 5, unroll=4)
+    if shape.group == 4:
+        schedule = (
+            GemmSchedule(rows=5, unroll=shape.burst) if target.relaxed else GemmSchedule(rows=4, unroll=1)
+        )
+    else:  # without a fused multiply-add, each product needs a register on its way to the sum
+        schedule = GemmSchedule(rows=6 if target.relaxed and shape.group == 1 else 5, unroll=4)
     if dims.estimate(dims.product(shape.depth)) <= 256:
         # The panels fit the cache anyway, so long rows of the result are worth more than many rows.
         return replace(schedule, block_rows=36, block_panels=16)
@@ -65,11 +71,12 @@ class Product:
         element = self._address(anywhere)
         self._base = Pointer(element.base, element.dtype)
         self._run, self._levels = _runs(element.offset, anywhere, shape.depth)
-        ragged = self._run % (schedule.unroll * (1 + shape.paired)) != 0
+        ragged = self._run % (schedule.unroll * shape.group) != 0
         self.microkernel = Microkernel(
             element.dtype,
             panels.dtype,
-            shape.paired,
+            shape.group,
+            shape.burst,
             schedule.rows,
             shape.width,
             schedule.unroll,
@@ -131,10 +138,11 @@ def gemm(
         count = dims.minimum(shape.panels - across * block_panels, block_panels)
         product.multiply(starts, height, batch, across * block_panels, count, tile, pitch)
         length = dims.minimum(shape.columns - across * pitch, pitch)
-        if shape.columns % lanes == 0:
-            length = length // lanes * lanes  # shows the algebra that there is no tail
+        # Showing that a width leaves no tail lets the algebra drop the loops for one.
+        widths = [lanes * schedule.epilogue, lanes] if lanes > 1 else []
+        unit = next((width for width in widths if shape.columns % width == 0 == pitch % width), 1)
         with b.loop(height) as row:
-            for column in b.vectorized(length, lanes):
+            for column in b.vectorized(length // unit * unit, *widths):
                 sink((*index(row), across * pitch + column), tile[row * pitch + column])
 
 

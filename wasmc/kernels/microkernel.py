@@ -6,7 +6,7 @@ tier within the first layer.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import add
@@ -20,13 +20,16 @@ from wasmc.loop.stmt import Function
 from wasmc.loop.target import Target
 
 _CHAINS = 8  # multiply-adds in flight that keep two units with a latency of four busy
+_RELAXED_DOT = "llvm.wasm.relaxed.dot.i8x16.i7x16.signed"
+_PAIR_SUMS = "llvm.wasm.extadd.pairwise.signed"
 
 
 @dataclass(frozen=True)
 class Microkernel:
     left: DType
     right: DType
-    paired: bool  # int16 times int8 or int16, two steps of the depth at once
+    group: int  # elements of the depth in one step: 2 for int16 on the left, 4 for 7-bit numbers
+    burst: int  # steps of the latter whose products may be summed in 16 bits
     rows: int  # rows * width accumulators, a row of the panel and one operand must fit the registers
     width: int  # columns in a panel
     unroll: int  # steps along the depth in one iteration
@@ -35,11 +38,7 @@ class Microkernel:
 
     @property
     def result(self) -> DType:
-        return DType.I32 if self.paired else self.left
-
-    @property
-    def step(self) -> int:
-        return 2 if self.paired else 1
+        return DType.I32 if self.group > 1 else self.left
 
 
 @cache
@@ -56,17 +55,16 @@ def microkernel(target: Target, shape: Microkernel) -> Function:
     levels = [(Symbol(f"taps{level}"), Symbol(f"stride{level}")) for level in range(shape.levels)]
     panel_size = dims.product(taps for taps, _ in levels) * run * shape.width
 
+    bursts = shape.group == 4 and target.relaxed
+
     with b.loop(count) as position:
         panel = b.cursor(panels + position * panel_size)
 
         def tile(first: Dim, height: int) -> None:
             beginnings = [a + as_dim(starts[first + r]) for r in range(height)]
-            sums = _multiply(b, shape, beginnings, panel, run, levels)
             corner = b.cursor(result + first * pitch + position * shape.width)
-            for row in sums:
-                for v, vector in enumerate(row):
-                    b.store(corner + v * vector.lanes, vector)
-                b.advance(corner, pitch)
+            places = [corner + r * pitch for r in range(height)]
+            (_in_bursts if bursts else _in_registers)(b, shape, _Walk(beginnings, panel, run, levels), places)
 
         with b.loop(rows // shape.rows) as whole:
             tile(whole * shape.rows, shape.rows)
@@ -77,54 +75,86 @@ def microkernel(target: Target, shape: Microkernel) -> Function:
     return b.finish("multiply", (a, starts, rows, panels, count, result, pitch, run, *flat))
 
 
-def _multiply(
-    b: Builder,
-    shape: Microkernel,
-    rows: list[Pointer],
-    panel: Pointer,
-    run: Dim,
-    levels: Sequence[tuple[Dim, Dim]],
-) -> list[list[Var]]:
+@dataclass(frozen=True)
+class _Walk:
+    """The way of one tile along the depth."""
+
+    rows: list[Pointer]
+    panel: Pointer
+    run: Dim
+    levels: Sequence[tuple[Dim, Dim]]
+
+    def iterations(self, b: Builder, shape: Microkernel) -> Iterator[list[tuple[list[Pointer], Pointer]]]:
+        """Yields in each innermost loop: for each step of an iteration, where the rows and the panel are."""
+        weights = b.cursor(self.panel)
+        with b.loops(tuple(taps for taps, _ in self.levels)) as taps:
+            offset = dims.total(tap * stride for tap, (_, stride) in zip(taps, self.levels, strict=True))
+            cursors = [b.cursor(row + offset) for row in self.rows]
+            steps = self.run // shape.group
+            loops = [(steps // shape.unroll, shape.unroll), *[(steps % shape.unroll, 1)] * shape.ragged]
+            for count, unroll in loops:
+                with b.loop(count):
+                    places = range(0, unroll * shape.group, shape.group)
+                    yield [([cursor + k for cursor in cursors], weights + k * shape.width) for k in places]
+                    for cursor in cursors:
+                        b.advance(cursor, unroll * shape.group)
+                    b.advance(weights, unroll * shape.group * shape.width)
+
+
+def _in_registers(b: Builder, shape: Microkernel, walk: _Walk, places: list[Pointer]) -> None:
     lanes = b.target.lanes(shape.result)
     vectors = shape.width // lanes
     # With few rows, successive steps go to accumulators of their own: this is the matrix-vector path.
-    chains = 1 if shape.paired else max(1, min(shape.unroll, _CHAINS // (len(rows) * vectors)))
+    chains = 1 if shape.group > 1 else max(1, min(shape.unroll, _CHAINS // (len(places) * vectors)))
     zero = const(0, shape.result, lanes)
-    sums = [[[b.var(zero) for _ in range(vectors)] for _ in rows] for _ in range(chains)]
-    weights = b.cursor(panel)
-
-    def steps(cursors: list[Pointer], count: int) -> None:
-        for k in range(count):
-            places = (weights + (k * shape.width + v * lanes) * shape.step for v in range(vectors))
-            columns = [b.var(place.load(lanes * shape.step).to(shape.left)) for place in places]
-            for cursor, totals in zip(cursors, sums[k % chains], strict=True):
-                element = b.var(cursor.of(shape.result)[k])
-                for total, column in zip(totals, columns, strict=True):
-                    updated = (
-                        total + _dot(element, column) if shape.paired else muladd(element, column, total)
-                    )
-                    b.set(total, pinned(updated) if lanes > 1 else updated)
-        for cursor in cursors:
-            b.advance(cursor, count * shape.step)
-        b.advance(weights, count * shape.step * shape.width)
-
-    with b.loops(tuple(taps for taps, _ in levels)) as taps:
-        offset = dims.total(tap * stride for tap, (_, stride) in zip(taps, levels, strict=True))
-        cursors = [b.cursor(row + offset) for row in rows]
-        with b.loop(run // shape.step // shape.unroll):
-            steps(cursors, shape.unroll)
-        with b.loop(run // shape.step % shape.unroll if shape.ragged else 0):
-            steps(cursors, 1)
-    return [
-        [b.var(reduce(add, (chain[r][v] for chain in sums))) for v in range(vectors)]
-        for r in range(len(rows))
-    ]
+    sums = [[[b.var(zero) for _ in range(vectors)] for _ in places] for _ in range(chains)]
+    for steps in walk.iterations(b, shape):
+        for k, (rows, weights) in enumerate(steps):
+            count = lanes * shape.group
+            columns = [_operands(b, shape, (weights + v * count).load(count)) for v in range(vectors)]
+            for row, totals in zip(rows, sums[k % chains], strict=True):
+                elements = _operands(b, shape, splat(row.of(shape.result)[0], lanes).bits(shape.left))
+                for total, parts in zip(totals, columns, strict=True):
+                    for x, y in zip(elements, parts, strict=True):
+                        updated = muladd(x, y, total) if shape.group == 1 else total + _dot(x, y)
+                        b.set(total, pinned(updated) if lanes > 1 else updated)
+    for r, place in enumerate(places):
+        for v in range(vectors):
+            b.store(place + v * lanes, reduce(add, (chain[r][v] for chain in sums)))
 
 
-def _dot(pair: Expr, columns: Expr) -> Expr:
-    """Two int16 in an int32, times pairs of int16. It is exact, so every CPU gives the same result."""
-    if columns.lanes == 2:
-        return (pair << 16 >> 16) * columns.lane(0).to(DType.I32) + (pair >> 16) * columns.lane(1).to(
+def _operands(b: Builder, shape: Microkernel, loaded: Expr) -> list[Var]:
+    """What a step multiplies: the elements themselves, or integers as pairs of int16."""
+    if shape.group < 4:
+        return [b.var(loaded.to(shape.left))]
+    words = loaded.bits(DType.I16)
+    return [b.var(words << 8 >> 8 if loaded.dtype.is_signed else words & 0xFF), b.var(words >> 8)]
+
+
+def _dot(x: Expr, y: Expr) -> Expr:
+    """The int32 sum of the products in each pair of int16."""
+    if x.lanes == 2:
+        return x.lane(0).to(DType.I32) * y.lane(0).to(DType.I32) + x.lane(1).to(DType.I32) * y.lane(1).to(
             DType.I32
         )
-    return Intrinsic(DType.I32, 4, "llvm.wasm.dot", (splat(pair, 4).bits(DType.I16), columns))
+    return Intrinsic(DType.I32, 4, "llvm.wasm.dot", (x, y))
+
+
+def _in_bursts(b: Builder, shape: Microkernel, walk: _Walk, places: list[Pointer]) -> None:
+    """The registers hold 16-bit sums, each of 16 products an instruction. The 32-bit ones wait in memory."""
+    vectors = range(shape.width // 4)
+    cells = [place + 4 * v for place in places for v in vectors]
+    for cell in cells:
+        b.store(cell, const(0, DType.I32, 4))
+    for steps in walk.iterations(b, shape):
+        for start in range(0, len(steps), shape.burst):
+            sums: dict[int, Var] = {}
+            for rows, weights in steps[start : start + shape.burst]:
+                columns = [b.var((weights + 16 * v).load(16)) for v in vectors]
+                for r, row in enumerate(rows):
+                    elements = b.var(splat(row.of(DType.I32)[0], 4).bits(DType.I8))
+                    for i, column in enumerate(columns, r * len(vectors)):
+                        products = Intrinsic(DType.I16, 8, _RELAXED_DOT, (column, elements))
+                        sums[i] = b.var(pinned(sums[i] + products if i in sums else products))
+            for i, cell in enumerate(cells):
+                b.store(cell, cell.load(4) + Intrinsic(DType.I32, 4, _PAIR_SUMS, (sums[i],)))

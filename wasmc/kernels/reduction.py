@@ -14,6 +14,7 @@ from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Apply, Expr, Pointer, across, apply, const, muladd, select
 from wasmc.loop.indices import Index
 
+_ROW_VECTORS = 2  # in one iteration along a row
 _PASS_COST = 10  # instructions for each element of a row, in softmax and normalization
 
 
@@ -107,20 +108,21 @@ def softmax(b: Builder, shape: Shape, dtype: DType, source: Source, sink: Sink) 
     length, lanes = shape[-1], b.target.lanes(dtype)
     row = b.thread_scratch(dtype, length)
     with b.parallel(shape[:-1], length * _PASS_COST) as outer:
-        for i in b.vectorized(length, lanes):
-            b.store(row + i, source((*outer, i)))
-        scale = exponentiate(b, row, length)
+        scale = exponentiate(b, row, length, lambda i: source((*outer, i)))
         for i in b.vectorized(length, lanes):
             sink((*outer, i), row[i] * scale)
 
 
-def exponentiate(b: Builder, row: Pointer, length: Dim) -> Expr:
-    """Replaces a row by `exp(row - max(row))`, and gives 1 over its sum."""
+def exponentiate(b: Builder, row: Pointer, length: Dim, score: Callable[[Dim], Expr]) -> Expr:
+    """Fills a row with `exp(score - max(score))`, and gives 1 over its sum."""
     dtype, lanes = row.dtype, b.target.lanes(row.dtype)
+    widths = [lanes * _ROW_VECTORS] if lanes > 1 else []
     # This maximum skips NaN, which is cheaper than keeping it. The sum brings it back.
-    peaks = b.var(const(dtype.lowest, dtype, lanes))
-    for i in b.vectorized(length, lanes):
-        b.set(peaks, select(peaks < row[i], row[i], peaks))
+    peaks = b.var(const(dtype.lowest, dtype, max(widths, default=1)))
+    for i in b.vectorized(length, *widths):
+        value = b.var(score(i))
+        b.store(row + i, value)
+        b.set(peaks, select(peaks < value, value, peaks))
     peak = b.var(across(Fn.MAX, peaks))
 
     def power(i: Dim) -> Expr:
@@ -128,13 +130,13 @@ def exponentiate(b: Builder, row: Pointer, length: Dim) -> Expr:
         b.store(row + i, value)
         return value
 
-    return b.var(1 / fold(b, Fn.ADD, dtype, length, power, lanes))
+    return b.var(1 / fold(b, Fn.ADD, dtype, length, power, *widths))
 
 
 def normalize(b: Builder, shape: Shape, dtype: DType, epsilon: float, source: Source, sink: Sink) -> None:
     """The variance comes from centred values, in a pass of its own, so a large mean costs no accuracy."""
     length, lanes = shape[-1], b.target.lanes(dtype)
-    widths = (lanes * 2, lanes) if lanes > 1 else ()
+    widths = (lanes * _ROW_VECTORS, lanes) if lanes > 1 else ()
     row = b.thread_scratch(dtype, length)
     with b.parallel(shape[:-1], length * _PASS_COST) as outer:
 

@@ -10,7 +10,7 @@ from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 from wasmc.graph.primitives.contraction import Conv, MatMul
 from wasmc.graph.primitives.elementwise import Cast
-from wasmc.passes.matching import is_per_column, operand_pairs
+from wasmc.passes.matching import is_per_column, operand_pairs, with_scalar
 from wasmc.passes.rewriting import Rule, Uses
 
 
@@ -46,6 +46,14 @@ def _is_finite(x: Tensor) -> bool:
     return value is not None and bool(np.isfinite(value).all())
 
 
+def scale_by_reciprocal(x: Tensor, uses: Uses) -> Tensor | None:
+    """Division is slow. After a product, whose rounding is free anyway, a multiplication does as well."""
+    found = with_scalar(x, Fn.DIV) if x.dtype is DType.F32 else None
+    if found and isinstance(found[0].op, MatMul) and found[0].type == x.type and 1e-30 < abs(found[1]) < 1e30:
+        return found[0] * (1 / found[1])
+    return None
+
+
 def one_hot_as_lookup(x: Tensor, uses: Uses) -> Tensor | None:
     """`(ids == [n, n + 1, ...]) @ table` is a row of the table, or zeros for an id outside it."""
     if not isinstance(x.op, MatMul) or not isinstance(x.inputs[0].op, Cast):
@@ -66,4 +74,4 @@ def one_hot_as_lookup(x: Tensor, uses: Uses) -> Tensor | None:
     return None
 
 
-RULES: tuple[Rule, ...] = (fold_into_convolution, one_hot_as_lookup)
+RULES: tuple[Rule, ...] = (fold_into_convolution, scale_by_reciprocal, one_hot_as_lookup)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +14,15 @@ from wasmc.graph.graph import Graph, build_graph
 from wasmc.graph.ops import mean
 from wasmc.graph.primitives.movement import Take
 from wasmc.passes.pipeline import simplified
-from wasmc.passes.quantize import Quantizer, weights_of
+from wasmc.passes.quantize import Quantizer, runs_on_integers, weights_of
 from wasmc.passes.rewriting import Uses, rewrite
 
 Feed = Mapping[str, Array]
 
-LOSS_BUDGET = 0.08
-"""The relative error of an output that quantization may cause. It is a cosine of about 0.997."""
+LOSS_BUDGET = 0.1
+"""The relative error of an output that quantization may cause. It is a cosine of about 0.995."""
+
+_HOPELESS = 10.0  # a loss beyond which its size says nothing more
 
 
 @dataclass(frozen=True)
@@ -57,43 +59,51 @@ def loss(expected: Sequence[Feed], actual: Sequence[Feed]) -> float:
 def quantize(
     graph: Graph, mode: str, feeds: Sequence[Feed], real: bool, progress: Callable[[str], None]
 ) -> Quantized:
-    """Only `real` feeds are trusted to tell the mean of each layer's input."""
+    """Every layer starts at its coarsest. While the loss is too high, the worst of them get more precision.
+
+    Only `real` feeds are trusted to tell the means of a layer's input, and whether it has outliers that 7
+    bits cannot hold.
+    """
     graph = simplified(graph)
     layers = _layers(graph)
-    means = _input_means(graph, feeds) if real and mode == "int8" else {}
+    calibrated = real and mode == "int8"
+    means = _input_means(graph, feeds) if calibrated else {}
     expected = [evaluate(graph, feed) for feed in feeds]
+    chosen = dict.fromkeys(layers)
+    coarse = {weights for weights, layer in layers.items() if calibrated and runs_on_integers(layer)}
 
-    def attempt(chosen: Sequence[Tensor]) -> tuple[Graph, float]:
-        result = rewrite(graph, [Quantizer(mode, set(chosen), means).rule])
-        return result, loss(expected, [evaluate(result, feed) for feed in feeds])
+    def attempt(some: Collection[Tensor], count: int) -> tuple[Graph, float]:
+        result = rewrite(graph, [Quantizer(mode, some, coarse, means).rule])
+        return result, loss(expected[:count], [evaluate(result, feed) for feed in feeds[:count]])
 
-    chosen = list(layers)
-    result, lost = attempt(chosen)
-    if lost > LOSS_BUDGET:
-        alone = {}
-        for position, weights in enumerate(chosen, 1):
-            progress(f"measuring the sensitivity of layer {position} of {len(chosen)}")
-            alone[weights] = min(attempt([weights])[1], 1 / LOSS_BUDGET) ** 2
-        chosen.sort(key=alone.__getitem__)
-        while lost > LOSS_BUDGET and chosen:
-            # The errors of layers add up like independent noise, which tells how many must go.
-            allowed = sum(map(alone.__getitem__, chosen)) * (LOSS_BUDGET / min(lost, 1 / LOSS_BUDGET)) ** 2
-            chosen.pop()
-            while sum(map(alone.__getitem__, chosen)) > allowed and lost < np.inf:
-                chosen.pop()
-            result, lost = attempt(chosen)
-    return Quantized(
-        result, lost, len(layers), tuple(label for weights, label in layers.items() if weights not in chosen)
-    )
+    def noise(weights: Tensor) -> float:
+        progress(f"measuring the sensitivity of {layers[weights].node.label or 'a layer'}")
+        return min(attempt({weights}, 1)[1], _HOPELESS) ** 2
+
+    result, lost = attempt(chosen, len(feeds))
+    noises = {weights: noise(weights) for weights in chosen} if lost > LOSS_BUDGET else {}
+    while lost > LOSS_BUDGET and chosen:
+        # The errors of layers add up like independent noise, which tells how much of it must go.
+        allowed = sum(noises.values()) * (LOSS_BUDGET / min(lost, _HOPELESS)) ** 2
+        while noises and sum(noises.values()) >= allowed:
+            worst = max(noises, key=noises.__getitem__)
+            if worst in coarse:
+                coarse.remove(worst)
+                noises[worst] = noise(worst)
+            else:
+                del chosen[worst], noises[worst]
+        result, lost = attempt(chosen, len(feeds))
+    kept = (x.node.label or f"weights {list(w.shape)}" for w, x in layers.items() if w not in chosen)
+    return Quantized(result, lost, len(layers), tuple(kept))
 
 
-def _layers(graph: Graph) -> dict[Tensor, str]:
-    """The weights that can be quantized, those in branches and loops too, each with its layer's name."""
-    found: dict[Tensor, str] = {}
+def _layers(graph: Graph) -> dict[Tensor, Tensor]:
+    """The weights that can be quantized, those in branches and loops too, each with its layer's result."""
+    found: dict[Tensor, Tensor] = {}
 
     def note(x: Tensor, uses: Uses) -> None:
         if (weights := weights_of(x)) is not None:
-            found.setdefault(weights, x.node.label or f"weights {list(weights.shape)}")
+            found.setdefault(weights, x)
 
     rewrite(graph, [note])
     return found

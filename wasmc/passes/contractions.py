@@ -11,7 +11,7 @@ from wasmc.graph import ops
 from wasmc.graph.core import Tensor, concrete
 from wasmc.graph.primitives.contraction import Conv, MatMul
 from wasmc.graph.primitives.lowered import Gemm
-from wasmc.passes.integers import narrowed
+from wasmc.passes.integers import is_seven_bit, narrowed, safe_burst
 from wasmc.passes.rewriting import Rule, Uses
 from wasmc.passes.weights import precomputed
 
@@ -28,9 +28,7 @@ def lower_matmul(x: Tensor, uses: Uses) -> Tensor | None:
     if dims.at_most(b.shape[-1], _FEW_COLUMNS):
         columns = ops.unsqueeze(ops.move_axis(b, -1, -2), -3)
         return ops.reduce_sum(ops.unsqueeze(a, -2) * precomputed(columns), -1)
-    if narrow := _narrow_operands(a, b):
-        return gemm(*narrow, batch_rank=b.rank - 2, paired=True)
-    return gemm(a, b, batch_rank=b.rank - 2)
+    return gemm(*_fastest_form(a, b), b.rank - 2, x.dtype)
 
 
 def lower_conv(x: Tensor, uses: Uses) -> Tensor | None:
@@ -40,39 +38,43 @@ def lower_conv(x: Tensor, uses: Uses) -> Tensor | None:
     *window, depth, filters = concrete(weights.shape, {})
     groups = x.op.groups
     if groups == 1:
-        narrow = _narrow_operands(image, weights)
-        image, weights = narrow or (image, weights)
-        return gemm(ops.windows(image, window, x.op.strides, x.op.dilations), weights, 0, bool(narrow))
+        image, weights = _fastest_form(image, weights)
+        return gemm(ops.windows(image, window, x.op.strides, x.op.dilations), weights, 0, x.dtype)
     patches = ops.windows(image, window, x.op.strides, x.op.dilations)
     if depth == 1 and filters == groups:
         taps = range(x.rank - 1, patches.rank - 1)
         return ops.reduce_sum(patches * precomputed(ops.squeeze(weights, -2)), taps)
     patches = ops.move_axis(ops.reshape(patches, (*patches.shape[:-1], groups, depth)), -2, 0)
     weights = ops.move_axis(ops.reshape(weights, (*window, depth, groups, filters // groups)), -2, 0)
-    return ops.reshape(ops.move_axis(gemm(patches, weights, batch_rank=1), 0, -2), x.shape)
+    return ops.reshape(ops.move_axis(gemm(patches, weights, 1, x.dtype), 0, -2), x.shape)
 
 
-def _narrow_operands(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The operands for the integer kernel, if they fit it: narrow, and of an even depth."""
+def _fastest_form(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The operands, narrowed for an integer kernel if they fit one, and with a depth of whole groups."""
     left = narrowed(a)
     right = None if left is None else narrowed(b)
     if left is None or right is None:
-        return None
-    odd = a.shape[-1] % 2
-    return _lengthened(ops.cast(left, DType.I16), -1, odd), _lengthened(right, -2, odd)
+        return a, b
+    if is_seven_bit(a) and right.dtype is DType.I8:
+        left, group = ops.cast(a, DType.U8), 4
+    else:
+        left, group = ops.cast(left, DType.I16), 2
+    missing = -a.shape[-1] % group
+    return _lengthened(left, -1, missing), _lengthened(right, -2, missing)
 
 
-def gemm(a: Tensor, b: Tensor, batch_rank: int, paired: bool = False) -> Tensor:
+def gemm(a: Tensor, b: Tensor, batch_rank: int, result: DType) -> Tensor:
     """`[*batch, *rows, *depth]` times `[*batch, *depth, columns]`."""
-    columns = b.shape[-1]
-    width = PANEL_BYTES // (DType.I32 if paired else b.dtype).itemsize
+    columns, group = b.shape[-1], result.itemsize // a.dtype.itemsize
+    burst = safe_burst(np.asarray(ops.value_of(b))) if group == 4 else 1
+    width = PANEL_BYTES // result.itemsize
     count = dims.ceil_div(columns, width)
     b = _lengthened(b, -1, count * width - columns)
     panels = ops.move_axis(ops.reshape(b, (*b.shape[:-1], count, width)), -2, batch_rank)
-    if paired:
-        pairs = ops.reshape(panels, (*panels.shape[:-2], panels.shape[-2] // 2, 2, width))
-        panels = ops.reshape(ops.move_axis(pairs, -2, -1), panels.shape)
-    return ops.apply(Gemm(batch_rank, columns, paired), a, precomputed(panels))
+    if group > 1:
+        grouped = ops.reshape(panels, (*panels.shape[:-2], panels.shape[-2] // group, group, width))
+        panels = ops.reshape(ops.move_axis(grouped, -2, -1), panels.shape)
+    return ops.apply(Gemm(batch_rank, columns, group, burst), a, precomputed(panels))
 
 
 def _lengthened(x: Tensor, axis: int, zeros: Dim) -> Tensor:

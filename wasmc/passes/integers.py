@@ -1,10 +1,10 @@
-"""Moves products of quantized tensors to the integer kernel, which is exact and twice as fast."""
+"""Moves products of quantized tensors to the integer kernel, which is exact and faster."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from wasmc.base.dtypes import DType
+from wasmc.base.dtypes import Array, DType
 from wasmc.base.functions import Fn
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -13,11 +13,15 @@ from wasmc.graph.graph import GraphBuilder
 from wasmc.graph.primitives.contraction import Conv, MatMul
 from wasmc.graph.primitives.elementwise import Cast
 from wasmc.graph.primitives.movement import Expand, Pad, Reshape, Slice, Transpose
-from wasmc.passes.matching import is_fn, is_per_column, operand_pairs, scalar_of
+from wasmc.passes.matching import is_fn, is_per_column, operand_pairs, scalar_of, with_scalar
 from wasmc.passes.rewriting import Uses
 
 _VIEWS = (Reshape, Transpose, Slice, Expand)
 _SPREAD = 255  # between an 8-bit value and its zero point
+
+SEVEN_BITS = 127
+BURST_WEIGHT = DType.I16.highest // SEVEN_BITS
+"""The most that weights of one sign may add up to, if their products with 7-bit numbers share an int16."""
 
 
 def dequantize_late(x: Tensor, uses: Uses) -> Tensor | None:
@@ -67,6 +71,29 @@ def _is_zero_padding(x: Tensor) -> bool:
     return isinstance(x.op, Pad) and scalar_of(x.inputs[1]) == 0
 
 
+def is_seven_bit(x: Tensor) -> bool:
+    """The relaxed dot product gives the same result on x86 and Arm only for an operand from 0 to 127."""
+    masked = with_scalar(x, Fn.AND)
+    return masked is not None and 0 <= masked[1] <= SEVEN_BITS
+
+
+def bursts(depth: int) -> list[int]:
+    """The numbers of groups of four that divide a depth evenly, the largest first."""
+    return [burst for burst in (8, 4, 2) if depth % (4 * burst) == 0] + [1]
+
+
+def burst_weights(weights: Array, burst: int) -> Array:
+    """For each column, the largest sum of the weights of one sign that meet in one int16."""
+    if burst == 1:
+        return np.zeros(weights.shape[-1])  # any two fit
+    pairs = weights.astype(np.float32).reshape(-1, burst, 2, 2, weights.shape[-1])
+    return np.asarray(np.max([np.maximum(sign * pairs, 0).sum((1, 3)) for sign in (1, -1)], (0, 1, 2)))
+
+
+def safe_burst(weights: Array) -> int:
+    return next(n for n in bursts(weights.shape[-2]) if burst_weights(weights, n).max() <= BURST_WEIGHT)
+
+
 def narrowed(x: Tensor) -> Tensor | None:
     """An int32 tensor as int16, if its values are sure to fit. Weights that fit int8 become that."""
     if x.dtype is not DType.I32 or _magnitude(x) > DType.I16.highest:
@@ -91,6 +118,8 @@ def _magnitude(x: Tensor, steps: int = 8) -> float:
         return float(np.abs(value.astype(np.int64)).max(initial=0))
     if steps and isinstance(x.op, (*_VIEWS, Pad)):
         return max(_magnitude(y, steps - 1) for y in x.inputs)
+    if is_seven_bit(x):
+        return SEVEN_BITS
     if steps and is_fn(x, Fn.SUB):
         return sum(_magnitude(y, steps - 1) for y in x.inputs)
     widest = x.inputs[0].dtype if isinstance(x.op, Cast) else x.dtype

@@ -1,8 +1,9 @@
 """Stores weights as int8 or float16.
 
-int8 weights have one scale for each output channel, or for each row of an embedding. Where the integer
-kernel is the faster one, activations become int16 on the fly, with a scale for each row or image. So no
-input is ever clipped to a range that a sample happened to have.
+int8 weights have one scale for each output channel, or for each row of an embedding. Where an integer
+kernel is the faster one, activations are converted on the fly, with a scale for each row or image. So no
+input is ever clipped to a range that a sample happened to have. They become 7-bit numbers, which is fastest,
+or int16, which adds no error to speak of.
 """
 
 from __future__ import annotations
@@ -14,10 +15,11 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.graph import ops
-from wasmc.graph.core import Tensor
+from wasmc.graph.core import Tensor, concrete
 from wasmc.graph.primitives.contraction import Conv, MatMul
 from wasmc.graph.primitives.movement import Take
 from wasmc.passes import winograd
+from wasmc.passes.integers import BURST_WEIGHT, SEVEN_BITS, burst_weights, bursts
 from wasmc.passes.rewriting import Uses
 
 MODES = ("int8", "f16")
@@ -45,10 +47,12 @@ class Quantizer:
     """A rule for the layers whose weights are `chosen`.
 
     `means` has the mean of each input channel of a layer, with which the bias absorbs the mean error.
+    The layers in `coarse` may take 7-bit activations.
     """
 
     mode: str
     chosen: Collection[Tensor]
+    coarse: Collection[Tensor] = ()
     means: Mapping[Tensor, Array] = field(default_factory=dict)
 
     def rule(self, x: Tensor, uses: Uses) -> Tensor | None:
@@ -60,11 +64,13 @@ class Quantizer:
             return self._embedding(value, x.inputs[1])
         if self.mode == "f16":
             return ops.apply(x.op, x.inputs[0], ops.cast(_half(value), DType.F32))
-        steps, scales = _int8(value, tuple(range(value.ndim - 1)))
-        if _runs_on_integers(x, value):
-            y = _integer_product(x, steps, scales)
+        integers = runs_on_integers(x)
+        if integers and weights in self.coarse:
+            steps, scales = _int8_in_bursts(value)
+            y = _coarse_product(x, steps, scales)
         else:
-            y = ops.apply(x.op, x.inputs[0], ops.cast(ops.constant(steps), DType.F32) * ops.constant(scales))
+            steps, scales = _int8(value, tuple(range(value.ndim - 1)))
+            y = _fine_product(x, steps, scales) if integers else _float_product(x, steps, scales)
         if weights not in self.means:
             return y
         errors = (value - steps * scales).reshape(-1, *value.shape[-2:]).sum(axis=0)
@@ -90,21 +96,58 @@ def _int8(value: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     return np.rint(value / scales).astype(np.int8), scales
 
 
-def _runs_on_integers(x: Tensor, weights: Array) -> bool:
-    if isinstance(x.op, Conv) and (x.op.groups > 1 or winograd.is_worthwhile(x)):
+def _int8_in_bursts(value: Array) -> tuple[Array, Array]:
+    """Coarser where it must be, so that the 16-bit sums of the longest burst cannot overflow."""
+    burst = bursts(value.shape[-2])[0]
+    _, scales = _int8(value, tuple(range(value.ndim - 1)))
+    scales = np.maximum(scales, burst_weights(value, burst) / BURST_WEIGHT).astype(np.float32)
+    while (heavy := burst_weights(steps := np.rint(value / scales), burst) > BURST_WEIGHT).any():
+        scales[..., heavy] *= 1.01  # rounding went up
+    return steps.astype(np.int8), scales
+
+
+def runs_on_integers(x: Tensor) -> bool:
+    if isinstance(x.op, Take) or (isinstance(x.op, Conv) and (x.op.groups > 1 or winograd.is_worthwhile(x))):
         return False
-    return int(min(weights.shape[-2:])) >= _MIN_INTEGER_SIDE
+    return min(concrete(x.inputs[1].shape[-2:], {})) >= _MIN_INTEGER_SIDE
 
 
-def _integer_product(x: Tensor, steps: Array, scales: Array) -> Tensor:
+def _float_product(x: Tensor, steps: Array, scales: Array) -> Tensor:
+    return ops.apply(x.op, x.inputs[0], ops.cast(ops.constant(steps), DType.F32) * ops.constant(scales))
+
+
+def _fine_product(x: Tensor, steps: Array, scales: Array) -> Tensor:
     a = x.inputs[0]
     heaviest = int(np.abs(steps.reshape(-1, steps.shape[-1]).astype(np.int64)).sum(axis=0).max())
     limit = min(DType.I16.highest, DType.I32.highest // max(heaviest, 1))  # no sum can overflow
-    # Floats that are not negative order like their bits. Those compare faster, and NaN is the largest.
-    magnitudes = ops.bitcast(a, DType.I32) & 0x7FFFFFFF
-    axes = range(1, a.rank) if isinstance(x.op, Conv) else -1
-    largest = ops.maximum(ops.bitcast(ops.reduce_max(magnitudes, axes, keepdims=True), DType.F32), _TINY)
-    step = largest * (1 / limit)
-    rounded = ops.cast(ops.bitcast(a * (1 / step) + _ROUNDER, DType.I32), DType.I16)
-    total = ops.apply(x.op, ops.cast(rounded, DType.I32), ops.cast(ops.constant(steps), DType.I32))
-    return ops.cast(total, DType.F32) * ops.constant(scales.reshape(-1)) * step
+    step = ops.maximum(_largest(x, ops.bitcast(a, DType.I32) & 0x7FFFFFFF), _TINY) * (1 / limit)
+    rounded = ops.cast(ops.cast(_rounded(a * (1 / step)), DType.I16), DType.I32)
+    return _integer_product(x, rounded, steps) * step * ops.constant(scales.reshape(-1))
+
+
+def _coarse_product(x: Tensor, steps: Array, scales: Array) -> Tensor:
+    a = x.inputs[0]
+    high = ops.maximum(_largest(x, ops.bitcast(a, DType.I32)), 0)
+    low = ops.minimum(_largest(x, ops.bitcast(a, DType.U32)), 0)
+    step = ops.maximum(high - low, _TINY) * (1 / SEVEN_BITS)
+    sums = steps.reshape(-1, steps.shape[-1]).sum(axis=0, dtype=np.int64)
+    total = _integer_product(x, _rounded((a - low) * (1 / step)) & SEVEN_BITS, steps)
+    return (total * step + low * ops.constant(sums, DType.F32)) * ops.constant(scales.reshape(-1))
+
+
+def _largest(x: Tensor, bits: Tensor) -> Tensor:
+    """The float with the largest bits in each row or image.
+
+    Floats of one sign order like their bits, which compare faster, and NaN comes out on top.
+    """
+    axes = range(1, bits.rank) if isinstance(x.op, Conv) else -1
+    return ops.bitcast(ops.reduce_max(bits, axes, keepdims=True), DType.F32)
+
+
+def _rounded(x: Tensor) -> Tensor:
+    """An int32 whose low 16 bits are those of the nearest integer."""
+    return ops.bitcast(x + _ROUNDER, DType.I32)
+
+
+def _integer_product(x: Tensor, a: Tensor, steps: Array) -> Tensor:
+    return ops.cast(ops.apply(x.op, a, ops.cast(ops.constant(steps), DType.I32)), DType.F32)

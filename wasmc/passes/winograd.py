@@ -74,7 +74,7 @@ def by_tiles(x: Tensor) -> Tensor:
         ops.move_axis(weights, -2, 0), (channels, *(size for size in window if size > 1), filters)
     )
     kernels = ops.reshape(ops.apply(weights_to_points, taps), (channels, math.prod(points), filters))
-    products = gemm(ops.move_axis(spectra, -2, 0), ops.move_axis(kernels, 1, 0), batch_rank=1)
+    products = gemm(ops.move_axis(spectra, -2, 0), ops.move_axis(kernels, 1, 0), 1, x.dtype)
 
     products = ops.reshape(ops.move_axis(products, 0, -2), (*outer, *points, filters))
     results = ops.reshape(ops.apply(from_points, products), (*outer, *steps, filters))

@@ -17,12 +17,14 @@ class Verdict:
     tolerance: float
     notes: tuple[str, ...] = ()
     """What weakens the check."""
+    scale: str = "the largest output"
+    """What the error is a share of."""
 
     def __str__(self) -> str:
         if self.reference is None:
             return "NOT verified against the original model"
         return (
             f"{', '.join(self.variants)} verified against {self.reference} on {self.inputs:,} "
-            f"input{'s' * (self.inputs != 1)}: worst error {self.error:.2g} of the largest output "
+            f"input{'s' * (self.inputs != 1)}: worst error {self.error:.2g} of {self.scale} "
             f"(limit {self.tolerance:g})"
         )

@@ -21,13 +21,15 @@ class Gemm(Op):
     The second operand is a matrix cut into panels of `width` columns, so that a kernel reads it in order.
     A convolution is this product on a `Windows` view.
 
-    If it is `paired`, int16 times int8 or int16 gives int32. Each two rows of a panel are then interleaved,
-    because one instruction multiplies two steps of the depth.
+    On narrow integers the result is int32. One instruction then covers `group` steps of the depth, so that
+    many rows of a panel are interleaved: 2 for int16 times int8 or int16, and 4 for 7-bit numbers times int8.
+    The latter are summed in 16 bits for `burst` groups at a time, which the weights must allow.
     """
 
     batch_rank: int
     columns: Dim
-    paired: bool = False
+    group: int = 1
+    burst: int = 1
 
     def split(self, a: Tensor | Array, panels: Tensor | Array) -> tuple[Shape, Shape, Shape]:
         """The shapes `batch`, `rows` and `depth`."""
@@ -37,14 +39,14 @@ class Gemm(Op):
     def infer(self, *inputs: Tensor) -> TensorType:
         batch, rows, depth = self.split(*inputs)
         assert inputs[1].shape[: len(batch)] == batch and inputs[1].shape[len(batch) + 1 : -1] == depth
-        return TensorType(DType.I32 if self.paired else inputs[0].dtype, (*batch, *rows, self.columns))
+        return TensorType(DType.I32 if self.group > 1 else inputs[0].dtype, (*batch, *rows, self.columns))
 
     def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
         a, panels = inputs
         batch, rows, depth = (concrete(shape, sizes) for shape in self.split(a, panels))
-        if self.paired:
-            pairs = panels.reshape(-1, panels.shape[-1], 2).astype(np.int32)
-            a, panels = a.astype(np.int32), pairs.swapaxes(1, 2).reshape(panels.shape)
+        if self.group > 1:
+            groups = panels.reshape(-1, panels.shape[-1], self.group).astype(np.int32)
+            a, panels = a.astype(np.int32), groups.swapaxes(1, 2).reshape(panels.shape)
         padded = panels.shape[len(batch)] * panels.shape[-1]
         b = np.moveaxis(panels, len(batch), -2).reshape(*batch, math.prod(depth), padded)
         result = a.reshape(*batch, math.prod(rows), math.prod(depth)) @ b

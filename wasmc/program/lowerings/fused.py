@@ -65,7 +65,9 @@ class Group:
         a, panels = product.inputs
         width = panels.shape[-1]
         assert isinstance(product.op, Gemm) and isinstance(width, int)
-        return gemm.GemmShape(*product.op.split(a, panels), product.op.columns, width, product.op.paired)
+        return gemm.GemmShape(
+            *product.op.split(a, panels), product.op.columns, width, product.op.group, product.op.burst
+        )
 
 
 @lower.register
@@ -91,13 +93,15 @@ def _fused(op: Fused, k: KernelBuilder) -> None:
 
 def _attention(scores: Tensor, softmax: Tensor, mixed: Tensor, group: Group) -> None:
     k, shape = group.k, group.gemm_shape(scores)
+
+    def after(index: Index, weight: Expr) -> Expr:
+        return group.between(softmax, mixed.inputs[0])(reindex(index, scores.shape, softmax.shape), weight)
+
     steps = attention.AttentionSteps(
         queries=partial(group.elements, scores.inputs[0]),
         keys=group.stored[scores.inputs[1]],
         before=group.between(scores, softmax.inputs[0]),
-        after=lambda index, value: group.between(softmax, mixed.inputs[0])(
-            reindex(index, scores.shape, softmax.shape), value
-        ),
+        after=None if softmax == mixed.inputs[0] else after,
         values=group.stored[mixed.inputs[1]],
         sink=partial(group.sink, mixed),
     )

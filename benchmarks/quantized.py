@@ -1,0 +1,73 @@
+"""Quantized MiniLM: its size, its embeddings, and its speed against onnxruntime-web's quantized model."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+
+import wasmc
+from benchmarks import cases, tables, zoo
+from benchmarks.race import PEER, Contender, Page
+from wasmc.base.dtypes import Array
+from wasmc.bundle.bundle import Bundle
+from wasmc.verify.quantized import LOSS_LIMIT
+
+HELD_OUT = (
+    "Please reset my password; the link in your message has expired.",
+    "Octopuses have three hearts and blue blood.",
+    "The committee postponed the vote until after the summer recess.",
+    "Where can I buy a second-hand bicycle near the station?",
+    "Take two tablets daily with food, and avoid grapefruit juice.",
+    "The violinist played the slow movement with hardly any vibrato.",
+    "no",
+    "A segmentation fault occurs when the buffer is freed twice.",
+)
+"""Sentences that the calibration does not see."""
+
+
+def embeddings(bundle: Bundle) -> Array:
+    """The mean over tokens of each sentence, at a length of 1."""
+    encode, rows = zoo.tokenizer().encode, []
+    for text in HELD_OUT:
+        ids = np.array([[token for token in encode(text).ids if token]])
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        rows.append(bundle.run(feed)["last_hidden_state"][0].mean(axis=0))
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+@click.command()
+@click.option("--seconds", default=5.0, show_default=True, help="How long each race lasts.")
+def main(seconds: float) -> None:
+    """Races MiniLM, compiled with --quantize, against onnxruntime-web on model_quantized.onnx."""
+    network = zoo.NETWORKS["minilm"]
+    exact = wasmc.compile(network.path(), verify=False)
+    bundles = {
+        mode: wasmc.compile(network.path(), quantize=mode, sample=network.feed(4, 32))
+        for mode in ("int8", "f16")
+    }
+    for mode, bundle in bundles.items():
+        share = len(bundle.artifact.weights) / len(exact.artifact.weights)
+        cosine = (embeddings(bundle) * embeddings(exact)).sum(axis=1).min()
+        click.echo(f"{mode}: {share:.3f} of the size, lowest cosine {cosine:.5f}")
+    results = []
+    with tempfile.TemporaryDirectory() as scratch, Page("chromium") as page:
+        contenders = [Contender(mode, Path(scratch, mode)) for mode in bundles]
+        for contender in contenders:
+            bundles[contender.name].save(contender.path)
+        contenders.append(Contender(PEER, zoo.NETWORKS["minilm-int8"].path(), {"threads": 1}))
+        for case in cases.select(["minilm"], None, {}):
+            # All contenders approximate the float model, and are checked against that.
+            case = replace(case, source=replace(case.source, tolerance=LOSS_LIMIT))
+            for contender in contenders:
+                page.open(contender, case)
+            results.append(tables.Result(case.name, page.race(case, seconds)))
+            page.clear()
+    tables.print_speeds(results)
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m benchmarks.quantized")
