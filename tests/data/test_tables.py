@@ -152,6 +152,7 @@ def test_bad_files_are_named(saved, name, content, message):
         (PLAIN.replace("007\n", "007\n,,\n"), COLUMNS, "line 3 has no values"),
         ("a,b\n1,2\n(3),4\n", (), "line 3, column 'a': .* read as text"),
         ("Readings\n1,2\n3,4\n", (), "above line 2 was skipped"),
+        ("a,b\n-,-\n3,4\n", (), "line 2 was read as missing values"),
         ("0,1\n0.5,1\n2,3\n", (), "read as a header"),
     ],
 )

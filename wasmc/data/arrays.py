@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import tokenize
-import zipfile
-import zlib
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +23,25 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
             file.seek(0)
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
-                return loaded
-            return {name: np.asarray(loaded[name]) for name in loaded.files}
+                return _checked(path, loaded)
+            return {name: _checked(path, np.asarray(loaded[name])) for name in loaded.files}
     except OSError as error:
         raise unreadable(path, error) from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy's header parser each raise their own kinds
         if "allow_pickle" in str(error):
             raise InputError(
                 f"{path} holds Python objects, and loading those could run code. "
                 "Save an array of numbers or of dtype str, or use CSV or JSON."
             ) from None
         raise InputError(f"{path} is damaged or cut off ({error}). Save it again.") from None
+
+
+def _checked(path: Path, array: Array) -> Array:
+    for part in [array[name] for name in array.dtype.names] if array.dtype.names else [array]:
+        if part.dtype.kind == "U" and part.size:
+            codes = np.frombuffer(part.tobytes(), part.dtype.byteorder + "u4")
+            if codes.max(initial=0) > sys.maxunicode:
+                raise InputError(f"{path} is damaged: its text is not Unicode. Save it again.")
+    return array

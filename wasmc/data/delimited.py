@@ -47,6 +47,11 @@ def read_delimited(
         raise InputError(f"{path} has no rows of data.")
     if header is None and body[0] is not rows[0]:
         warnings.warn(f"{path}: what stands above line {body[0].line} was skipped as a title.", stacklevel=2)
+    if header and {cell.strip() for cell in body[0].filled} == {"-"}:
+        warnings.warn(
+            f"{path}, line {body[0].line} was read as missing values. If it holds units, remove it.",
+            stacklevel=2,
+        )
     first = header or body[0]
     count = len(first.cells)
     while not first.cells[count - 1].strip() and not any("".join(r.cells[count - 1 :]).strip() for r in body):

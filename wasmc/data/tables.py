@@ -158,7 +158,7 @@ def _array_grid(path: Path, width: int | None) -> Grid:
         names = None
         columns = list(loaded.T) if loaded.ndim == 2 else list(loaded[:, None]) if one_row else [loaded]
     shapes = {column.shape for column in columns}
-    if len(shapes) != 1 or columns[0].ndim != 1:
+    if len(shapes) != 1 or columns[0].ndim != 1 or any(column.dtype.names for column in columns):
         raise InputError(
             f"{path} holds the shapes {listing(sorted(shapes))}, which make no table. "
             "Save one array of rows by columns, or one array for each column."
