@@ -60,14 +60,12 @@ def scaler(model: Any, x: Data, scope: Scope) -> Data:
 @converter("sklearn.Normalizer")
 def normalizer(model: Any, x: Data, scope: Scope) -> Data | Tensor:
     x = scope.checked(x)
-    values = x.values if isinstance(x, Sparse) else x.dense()
-    sizes = values * values if model.norm == "l2" else abs(values)
-    fn = Fn.MAX if model.norm == "max" else Fn.ADD
-    norms = x.reduce_rows(wide(sizes), fn) if isinstance(x, Sparse) else ops.reduce(fn, sizes, 1, True)
-    norms = ops.sqrt(norms) if model.norm == "l2" else norms
     if isinstance(x, Sparse):
-        divisors = x.of_row(ops.where(ops.equal(norms, 0), 1, norms))
-        return x.with_values(ops.cast(wide(values) / divisors, x.dtype))
+        return x.normalized(model.norm)
+    values = x.dense()
+    sizes = values * values if model.norm == "l2" else abs(values)
+    norms = ops.reduce(Fn.MAX if model.norm == "max" else Fn.ADD, sizes, 1, True)
+    norms = ops.sqrt(norms) if model.norm == "l2" else norms
     return values / ops.where(norms < 10 * float(np.finfo(x.dtype.numpy).eps), 1, norms)
 
 

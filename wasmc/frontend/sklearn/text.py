@@ -31,7 +31,7 @@ def tfidf_vectorizer(model: Any, x: Data, scope: Scope) -> Sparse:
 @converter("sklearn.HashingVectorizer")
 def hashing_vectorizer(model: Any, x: Data, scope: Scope) -> Sparse:
     spec = text_spec(model)
-    return _normalized(_typed(model, scope.vectorized(x, spec, spec["buckets"])), model.norm)
+    return _typed(model, scope.vectorized(x, spec, spec["buckets"])).normalized(model.norm)
 
 
 @converter("sklearn.TfidfTransformer")
@@ -108,12 +108,4 @@ def _weighted(model: Any, counts: Sparse, scope: Scope, positive: bool) -> Spars
     weighted = counts.with_values(values)
     if model.sublinear_tf and model.norm and not positive:
         scope.checked(weighted)
-    return _normalized(weighted, model.norm)
-
-
-def _normalized(x: Sparse, norm: str | None) -> Sparse:
-    if norm is None:
-        return x
-    total = x.reduce_rows(ops.cast(abs(x.values) if norm == "l1" else x.values * x.values, DType.F64))
-    length = ops.where(ops.equal(total, 0), 1, total if norm == "l1" else ops.sqrt(total))
-    return x.with_values(ops.cast(ops.cast(x.values, DType.F64) / x.of_row(length), x.dtype))
+    return weighted.normalized(model.norm)

@@ -61,6 +61,15 @@ class Sparse:
         zeros = ops.full((self.height, *per_entry.shape[1:]), 0, per_entry.dtype)
         return ops.scatter(zeros, self.rows, per_entry, fn)
 
+    def normalized(self, norm: str | None) -> Sparse:
+        """Each row divided by its "l1", "l2" or "max" norm, which is found in float64."""
+        if norm is None:
+            return self
+        sizes = self.values * self.values if norm == "l2" else abs(self.values)
+        norms = self.reduce_rows(ops.cast(sizes, DType.F64), Fn.MAX if norm == "max" else Fn.ADD)
+        divisors = self.of_row(ops.where(ops.equal(norms, 0), 1, ops.sqrt(norms) if norm == "l2" else norms))
+        return self.with_values(ops.cast(ops.cast(self.values, DType.F64) / divisors, self.dtype))
+
     def dot(self, matrix: Array) -> Tensor:
         """The product with a `[width, n]` matrix, in the type that NumPy would give it."""
         dtype = DType.of(np.result_type(self.dtype.numpy, matrix.dtype))
