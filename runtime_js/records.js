@@ -57,11 +57,17 @@ export function attachRecords(model, { columns, pick, block, methods, addTexts, 
           for (let i = 0, at = 0; i < count; i++) {
             let result;
             if (size === undefined) result = data[i];
-            else for (result = []; result.length < size; ) result.push(data[at++]);
+            else {
+              result = new Array(size);
+              for (let j = 0; j < size; j++) result[j] = data[at++];
+            }
             results.push(decode ? decode(result) : result);
           }
         } catch (/** @type {any} */ error) {
-          const message = error.message.replace(/^row (\d+)/, (/** @type {string[]} */ ...found) => `row ${+found[1] + first}`);
+          const message = error.message.replace(
+            /^row (\d+)/,
+            (/** @type {string[]} */ ...found) => `row ${+found[1] + first}`,
+          );
           throw message === error.message ? error : new error.constructor(message);
         }
       }
@@ -83,7 +89,12 @@ function encodeValue(value, column, row, i, j) {
   }
   // Every object inherits some names, such as `constructor`.
   const name = column.name ?? `${j}`;
-  if (row && typeof row === "object" && value === /** @type {any} */ ({})[name] && !Object.hasOwn(row, name)) {
+  if (
+    row &&
+    typeof row === "object" &&
+    value === /** @type {any} */ ({})[name] &&
+    !Object.hasOwn(row, name)
+  ) {
     result = "it is absent";
   }
   if (typeof result === "number") return result;

@@ -23,7 +23,9 @@ def predictor_of(converted, variant=None):
     """In NumPy, or compiled for one variant."""
     if variant is None:
         return Predictor(converted.schema, partial(evaluate, converted.graph))
-    return Predictor(converted.schema, WasmtimeRunner(compile_graph(converted.graph, variants=(variant,))).run)
+    return Predictor(
+        converted.schema, WasmtimeRunner(compile_graph(converted.graph, variants=(variant,))).run
+    )
 
 
 def assert_same(expected, actual, what=""):

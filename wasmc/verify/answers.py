@@ -88,6 +88,10 @@ class Answers:
             reference, tuple(self._checked), count, self._worst, self.tolerance, (*self.notes, *notes)
         )
 
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
     def _original(self, method: str, rows: Rows) -> Array:
         assert self.model.original
         with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -111,10 +115,8 @@ class Answers:
                 refused.append(row)
             elif place == SAMPLE:
                 raise self._mismatch("the bundle", place, row, "refuses a row that the original accepts")
-            elif (
-                note := f"The bundle refuses some of {place}, which the original accepts."
-            ) not in self.notes:
-                self.notes.append(note)
+            else:
+                self._note(f"The bundle refuses some of {place}, which the original accepts.")
         if place == SAMPLE and not kept.all():
             self.notes.append(f"The model refuses {(~kept).sum():,} of the sample's {len(rows):,} rows.")
         expected = {}
@@ -124,16 +126,18 @@ class Answers:
             except ImportError:
                 raise
             except Exception as error:
-                raise self._unexpected(place, method.name, accepted, error) from None
+                if method.name == self._first:
+                    raise self._unexpected(place, accepted, error) from None
+                self._note(f"{method.name} was not checked on all rows, as the original's fails: {error}")
         return _Group(accepted, np.array(refused, object), {} if place.endswith(HUGE) else expected)
 
-    def _unexpected(self, place: str, method: str, rows: Rows, error: Exception) -> VerificationError:
-        while len(rows) > 1 and method == self._first:
+    def _unexpected(self, place: str, rows: Rows, error: Exception) -> VerificationError:
+        while len(rows) > 1:
             half = rows[: len(rows) // 2]
             rows = half if self._refusal(half) else rows[len(half) :]
         cause = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
         return self._mismatch(
-            "the bundle", place, rows[0], f"accepts what the original's {method} refuses ({cause})"
+            "the bundle", place, rows[0], f"accepts what the original's {self._first} refuses ({cause})"
         )
 
     def _compare(

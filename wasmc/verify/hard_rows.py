@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Array, DType
 from wasmc.frontend.tabular.columns import Field
 from wasmc.frontend.tabular.model import RecordModel
 from wasmc.verify.texts import hard_texts
@@ -21,17 +21,22 @@ _CHANGED = 0.3  # the share of a row's values that are moved to a threshold
 HUGE = "values beyond float32"
 
 
-def hard_rows(model: RecordModel, sample: Rows | None, rng: np.random.Generator) -> dict[str, Rows]:
-    """Groups of rows, each under a description."""
+def hard_rows(
+    model: RecordModel, sample: Rows | None, limit: int, rng: np.random.Generator
+) -> dict[str, Rows]:
+    """Groups of at most `limit` rows, each under a description."""
+    count = min(limit, _COUNT)
     pools = [_pool(model, i, rng) for i in range(len(model.fields))]
-    drawn = np.column_stack([pool[rng.integers(len(pool), size=_COUNT)] for pool in pools])
+    if any(field.dtype.lower() == "float32" for field in model.fields):
+        pools = list(map(_within_type, pools, model.fields))
+    drawn = np.column_stack([pool[rng.integers(len(pool), size=count)] for pool in pools])
     for i, field in enumerate(model.fields):
         if field.kind == "text":
-            drawn[:, i] = np.resize(pools[i], _COUNT)
+            drawn[:, i] = np.resize(pools[i], count)
     if sample is None:
         usual = on_thresholds = drawn
     else:
-        usual = sample[rng.integers(len(sample), size=_COUNT)]
+        usual = sample[rng.integers(len(sample), size=count)]
         changed = (rng.random(drawn.shape) < _CHANGED) | [field.kind == "text" for field in model.fields]
         on_thresholds = np.where(changed & [field.kind != "unused" for field in model.fields], drawn, usual)
     numeric = [field.kind == "number" for field in model.fields]
@@ -53,6 +58,10 @@ def _pool(model: RecordModel, position: int, rng: np.random.Generator) -> Array:
     if field.kind == "text":
         specs = [text.spec for text in model.schema.texts if text.column == position]
         return np.array(hard_texts(specs, rng, _COUNT), object)
+    if field.kind == "date":  # the first and the last second of months, and any others, from 1900 to 2100
+        months = rng.integers(-840, 1572, _COUNT).astype("M8[M]").astype("M8[s]")
+        moments = np.concatenate([months, months - 1, months + rng.integers(31 * 86_400, size=_COUNT)])
+        return moments.astype("M8[us]").astype(str).astype(object)
     if field.kind == "category":
         return np.array([*field.vocabulary.codes] or [None], object)
     if field.levels or field.kind == "unused":
@@ -67,6 +76,15 @@ def _pool(model: RecordModel, position: int, rng: np.random.Generator) -> Array:
     return np.concatenate([marks, marks, narrow, *beside]).astype(object)
 
 
+def _within_type(pool: Array, field: Field) -> Array:
+    """A fraction in a column of small integers would make the original leave float32."""
+    name = field.dtype.lower()
+    if field.kind != "number" or name not in ("bool", "boolean", "int8", "uint8", "int16", "uint16"):
+        return pool
+    dtype = DType(name.removesuffix("ean"))
+    return np.asarray(np.clip(pool.astype(np.float64).round(), dtype.lowest, dtype.highest), object)
+
+
 def _unseen(field: Field) -> Any:
     if field.kind == "category":
         return max(field.vocabulary.codes, key=len, default="") + " (unseen)"
@@ -76,7 +94,7 @@ def _unseen(field: Field) -> Any:
 def _one_each(usual: Rows, fields: Sequence[Field], values: Sequence[Any], rng: np.random.Generator) -> Rows:
     """Rows in which one column has its entry of `values`, unless that is an ellipsis."""
     columns = [i for i, field in enumerate(fields) if field.kind != "unused" and values[i] is not ...]
-    chosen = np.resize(rng.permutation(columns), min(_MAX_PROBES, 4 * len(columns)))
+    chosen = np.resize(rng.permutation(columns), min(_MAX_PROBES, len(usual), 4 * len(columns)))
     rows = usual[: len(chosen)].copy()
     for row, column in zip(rows, chosen, strict=True):
         row[column] = values[column]

@@ -129,6 +129,6 @@ def _groups(model: RecordModel, sample: object) -> dict[str, Rows]:
             rows = rows_of(data, model.schema, limit)
         except InputError as error:
             raise InputError(f"the sample does not fit the model: {error}") from None
-    generated = hard_rows(model, rows, np.random.default_rng(0))
-    groups = {f"the generated rows with {name}": own[:limit] for name, own in generated.items()}
+    generated = hard_rows(model, rows, limit, np.random.default_rng(0))
+    groups = {f"the generated rows with {name}": own for name, own in generated.items()}
     return groups if rows is None else {SAMPLE: rows, **groups}

@@ -113,10 +113,12 @@ def _coded(own: Numbers | Categories, categories: Array, scope: Scope, refuse_un
     if field and isinstance(own, Numbers) and categories.dtype.kind == "O":
         field.dtype = field.dtype or "object"
     codes = own.encode(categories)
-    if field and field.null_in_sample and nulls and (field.null is None) != (categories[nulls[0]] is None):
+    settled = field and own.origin and (field.null_in_sample or own.origin.filled)
+    if field and settled and nulls and (field.null is None) != (categories[nulls[0]] is None):
         raise UnsupportedError(
-            f"it was fitted with {categories[nulls[0]]} for what is missing in column {field.name!r}, and "
-            f"the sample has {field.null}, which it takes for something else"
+            f"it takes {categories[nulls[0]]} in column {field.name!r} for a category and {field.null} for "
+            f"something else, and a bundle knows one missing value. "
+            f"Give a sample with {categories[nulls[0]]} only."
         )
     codes = ops.where(ops.equal(codes, MISSING), nulls[0] if nulls else UNSEEN, codes)
     if refuse_unknown:

@@ -70,7 +70,10 @@ def splines(model: Any, x: Data, scope: Scope) -> Data | Tensor:
         )
     if model.extrapolation == "constant" and model.degree == 0:
         raise UnsupportedError("scikit-learn's constant extrapolation is faulty at degree 0")
-    values = wide(scope.checked(x, missing=getattr(model, "handle_missing", "") == "zeros").dense())
+    lenient = getattr(model, "handle_missing", "") == "zeros"
+    values = wide(
+        scope.checked(x, missing=lenient, infinite=lenient and model.extrapolation == "constant").dense()
+    )
     parts = []
     for i, spline in enumerate(model.bsplines_):
         x.columns[i].numbers().note(spline.t[spline.k : len(spline.t) - spline.k])
@@ -95,6 +98,7 @@ def _basis(spline: Any, x: Tensor, extrapolation: str, scope: Scope) -> Tensor:
     piece = ops.squeeze(
         searchsorted([np.r_[knots[:-1], np.nextafter(high, np.inf)]], ops.unsqueeze(x, 1), True), 1
     )
+    x = ops.clip(x, low, high) if extrapolation == "constant" else x
     distance = ops.unsqueeze(x - ops.lookup(ops.constant(lefts), piece), 1)
     result = None
     for order in reversed(range(spline.k + 1)):

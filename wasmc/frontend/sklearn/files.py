@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import warnings
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,16 +13,47 @@ from wasmc.base.errors import InputError, ModelError, UnsupportedError
 from wasmc.frontend.readers import read_source
 from wasmc.frontend.source import Request, Source
 
-# Classes and functions that fitted estimators hold and that skops does not list as safe. None of them
-# runs code from the file when it is rebuilt.
-_TRUSTED = frozenset(
-    {"numpy.dtype", "builtins.object", "collections.OrderedDict"}
-    | {"xgboost.core.Booster", "lightgbm.basic.Booster", "collections.defaultdict"}
-    | {
-        f"xgboost.sklearn.XGB{kind}"
-        for kind in ("Classifier", "Regressor", "Ranker", "RFClassifier", "RFRegressor")
-    }
-    | {f"lightgbm.sklearn.LGBM{kind}" for kind in ("Classifier", "Regressor", "Ranker")}
+# What fitted estimators hold beyond skops' own list. These only compute: none of them reads or writes a
+# file, or calls anything that the file does not name too.
+_HARMLESS = (
+    "builtins.object",
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "functools.partial",
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBM*",
+    "numpy.dtype",
+    "numpy.mean",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",
+    "scipy.interpolate._bsplines.BSpline",
+    "scipy.sparse._cs[rc].cs[rc]_*",
+    "sklearn._loss.loss.Half*",
+    "sklearn.calibration._*Calibrat*",
+    "sklearn.calibration._TemperatureScaling",
+    "sklearn.cluster._bisect_k_means._BisectingTree",
+    "sklearn.cluster._kmeans._kmeans_single_*",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.feature_selection._mutual_info.mutual_info_*",
+    "sklearn.feature_selection._univariate_selection.[fr]_*",
+    "sklearn.feature_selection._univariate_selection.chi2",
+    "sklearn.metrics._*.*_error",
+    "sklearn.metrics._*.*_score",
+    "sklearn.metrics._dist_metrics.*Distance[36][24]",
+    "sklearn.metrics._scorer._*Scorer",
+    "sklearn.model_selection._search_successive_halving.Halving*SearchCV",
+    "sklearn.model_selection._split.*KFold",
+    "sklearn.model_selection._split.*Split",
+    "sklearn.multiclass._ConstantPredictor",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.*Optimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils._metadata_requests.*MetadataRequest",
+    "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGB*",
 )
 
 
@@ -39,7 +71,7 @@ def read_skops(path: Path, request: Request) -> Source:
 
     def load(file: Path) -> object:
         types = skops.io.get_untrusted_types(file=file)
-        foreign = [name for name in types if name not in _TRUSTED]
+        foreign = [name for name in types if not _is_harmless(name)]
         if foreign and not request.trust_pickle:
             raise InputError(
                 f"the file names {', '.join(foreign)}, and loading that may run code. If you trust where it "
@@ -48,6 +80,13 @@ def read_skops(path: Path, request: Request) -> Source:
         return skops.io.load(file, trusted=types)
 
     return _read(path, request, load)
+
+
+def _is_harmless(name: str) -> bool:
+    """A star stands for a part of one name. It never spans a dot."""
+    parts = name.split(".")
+    patterns = (pattern.split(".") for pattern in _HARMLESS)
+    return any(len(own) == len(parts) and all(map(fnmatchcase, parts, own)) for own in patterns)
 
 
 def _unpickle(path: Path) -> object:

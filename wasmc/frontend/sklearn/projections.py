@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,7 @@ def skewed_sampler(model: Any, x: Data, scope: Scope) -> Tensor:
 
 
 def _fourier_features(model: Any, x: Data | Tensor) -> Tensor:
-    return ops.cos(affine(x, model.random_weights_, model.random_offset_)) * (2 / model.n_components) ** 0.5
+    return ops.cos(affine(x, model.random_weights_, model.random_offset_)) * math.sqrt(2 / model.n_components)
 
 
 @converter("sklearn.BernoulliRBM")

@@ -48,7 +48,7 @@ def response(model: Any, prediction: Prediction, method: str, positive: Any = No
     source = "predict_proba" if method == "predict_log_proba" else method
     result = numeric(prediction, source)
     result = result if source == method else ops.log(result)
-    classes = getattr(model, "classes_", ())
+    classes: Sequence[Any] = getattr(model, "classes_", [])
     if method == "predict" or len(classes) != 2:
         return result
     first = positive is not None and classes[0] == positive

@@ -116,9 +116,9 @@ class Numbers:
         """The int32 position of each value in `categories`, or `UNSEEN`, or `MISSING`."""
         listed = [(value, i) for i, value in enumerate(categories) if not is_missing(value)]
         for value, _ in listed:
-            if not isinstance(value, Real | np.bool_) or float(value) != value:  # type: ignore[arg-type]
+            if not isinstance(value, Real | np.bool_) or float(value) != value:
                 raise UnsupportedError(f"the category {value!r} is neither a string nor an exact float64")
-        known = sorted((float(value), i) for value, i in listed)  # type: ignore[arg-type]
+        known = sorted((float(value), i) for value, i in listed)
         keys = np.array([value for value, _ in known])
         if self.origin and (self.origin.scale, self.origin.shift) == (1, 0):
             self.origin.field.levels = self.origin.field.levels or [value for value, _ in listed]

@@ -24,7 +24,10 @@ _TRANSCENDENTAL = 15
 
 def with_costly_outputs_gated(graph: Graph, rows: dims.Symbol) -> Graph:
     """A costly output gets no rows unless the new input `METHOD` holds its position."""
-    always = _ancestors([graph.outputs[0].node, *(node for node in graph.nodes if node.op.has_effect)])
+    checks = [
+        node for node in graph.nodes if node.op.has_effect and not any(graph.uses[x] for x in node.outputs)
+    ]
+    always = _ancestors([graph.outputs[0].node, *checks])
     method = ops.parameter(METHOD, DType.I32, [1])
     outputs = list(graph.outputs)
     for position, output in enumerate(graph.outputs):
@@ -35,7 +38,7 @@ def with_costly_outputs_gated(graph: Graph, rows: dims.Symbol) -> Graph:
     if outputs == list(graph.outputs):
         return graph
     builder = GraphBuilder([*graph.inputs, method])
-    builder.add(*graph.nodes)
+    builder.add(*(node for node in graph.nodes if node in always))
     return builder.finish(outputs, graph.output_names)
 
 

@@ -14,7 +14,7 @@ from wasmc.frontend.tabular.registry import input_columns
 from wasmc.records.encoder import is_missing
 from wasmc.records.schema import Form
 
-_INSPECTED = 10_000
+_INSPECTED = 100_000
 
 
 def fields_for(model: Any, sample: Any) -> tuple[list[Field], Form]:
@@ -64,14 +64,14 @@ def _field(name: str, values: Any) -> Field:
     dtype = getattr(values, "dtype", None)
     field = Field(name, "" if dtype is None else str(dtype), holds_strings=False)
     if field.dtype == "category":
-        field.categories = tuple(values.dtype.categories.tolist())  # type: ignore[union-attr]
+        field.categories = tuple(values.dtype.categories.tolist())
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return field
     if isinstance(dtype, np.dtype) and dtype.kind == "U":
         field.dtype = "object"
-    cells = np.asarray(values, object).ravel()
-    present = [cell for cell in (*field.categories, *cells[:_INSPECTED]) if not is_missing(cell)]
+    cells = np.asarray(values, object).ravel()[:_INSPECTED]
+    present = [cell for cell in (*field.categories, *cells) if not is_missing(cell)]
     field.holds_strings = any(isinstance(cell, str) for cell in present) if present else None
     if dtype is not None and (nulls := [cell for cell in cells if is_missing(cell)]):
-        field.null, field.null_in_sample = nulls[0], True
+        field.null, field.null_in_sample = next((null for null in nulls if null is not None), None), True
     return field
