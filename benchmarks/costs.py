@@ -69,6 +69,9 @@ def _cold_start(engine: str, contender: Contender, case: Case) -> Start:
     with Page(engine) as page:
         time.sleep(_SETTLE_SECONDS)
         before = _memory_of_children("VmRSS")
+        for pid in before:  # forgets the peaks of the browser's own start
+            with contextlib.suppress(OSError):
+                Path(f"/proc/{pid}/clear_refs").write_text("5")
         ms = page.open(contender, case)
         peaks = _memory_of_children("VmHWM")
     return Start(ms, max((peaks[pid] - before[pid] for pid in before.keys() & peaks.keys()), default=None))

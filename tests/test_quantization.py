@@ -97,6 +97,6 @@ def test_int8_minilm_keeps_its_embeddings(compiled):
     from benchmarks.quantized import embeddings
 
     network, exact = zoo.NETWORKS["minilm"], wasmc.load(compiled("minilm"))
-    small = wasmc.compile(network.path(), quantize="int8", sample=network.feed(2, 16), verify=False)
+    small = wasmc.compile(network.path(), quantize="int8", sample=network.feed(2, 16))
     assert len(small.artifact.weights) <= 0.3 * len(exact.artifact.weights)
     assert (embeddings(small) * embeddings(exact)).sum(axis=1).min() >= 0.99

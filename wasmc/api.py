@@ -83,8 +83,7 @@ def build(
         extras = {"records": source.records.schema.to_json()} if source.records else {}
         extras |= {"adapter": source.adapter.to_json()} if source.adapter else {}
         if quantize is not None:
-            source, summary = quantized_source(source, request, quantize, progress)
-            extras[QUANTIZATION] = {"version": 1, "mode": quantize, "summary": summary}
+            source, extras[QUANTIZATION] = quantized_source(source, request, quantize, progress)
         variants = (*THREADED_VARIANTS, *VARIANTS) if threads else VARIANTS
         bundle = Bundle(
             compile_graph(source.quantized or source.graph, variants=variants, progress=progress), extras

@@ -18,8 +18,8 @@ _NAMED_LAYERS = 5
 
 def quantized_source(
     source: Source, request: Request, mode: str, progress: Callable[[str], None]
-) -> tuple[Source, str]:
-    """`source` with its quantized graph, and a summary for the user."""
+) -> tuple[Source, dict[str, object]]:
+    """`source` with its quantized graph, and what the bundle records of it."""
     if mode not in MODES:
         raise UnsupportedError(f"quantize must be {' or '.join(map(repr, MODES))}, not {mode!r}.")
     if source.records:
@@ -43,4 +43,5 @@ def quantized_source(
         summary += (
             f" Too sensitive, and kept in float32: {', '.join(map(repr, result.kept[:_NAMED_LAYERS]))}{more}."
         )
-    return replace(source, quantized=result.graph), summary
+    record = {"version": 1, "mode": mode, "coarse": result.coarse, "summary": summary}
+    return replace(source, quantized=result.graph), record

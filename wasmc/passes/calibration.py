@@ -30,6 +30,8 @@ class Quantized:
     graph: Graph
     loss: float
     layers: int
+    coarse: int
+    """How many of them have 7-bit activations."""
     kept: tuple[str, ...]
     """The layers that stay in float32, because the outputs depend too much on their weights."""
 
@@ -94,7 +96,7 @@ def quantize(
                 del chosen[worst], noises[worst]
         result, lost = attempt(chosen, len(feeds))
     kept = (x.node.label or f"weights {list(w.shape)}" for w, x in layers.items() if w not in chosen)
-    return Quantized(result, lost, len(layers), tuple(kept))
+    return Quantized(result, lost, len(layers), len(coarse), tuple(kept))
 
 
 def _layers(graph: Graph) -> dict[Tensor, Tensor]:

@@ -124,13 +124,16 @@ def feed_of_sample(interface: Interface, source: Source, request: Request) -> Fe
 def _verify(
     bundle: Bundle, runners: Runners, source: Source, request: Request, progress: Progress
 ) -> Verdict:
-    """A quantized module must be near its original, and as exact as any other against its own graph."""
+    """A quantized module must be near its original, and as exact as any other against its own graph.
+
+    The latter cannot hold with 7-bit activations: one rounding that falls the other way moves many more.
+    """
     interface = bundle.interface
     _check_inputs(interface, source)
     sample = feed_of_sample(interface, source, request)
     if QUANTIZATION not in bundle.extras:
         return verify_tensors(source, interface, runners, sample, progress)
-    if source.quantized is not None:
+    if source.quantized is not None and not bundle.extras[QUANTIZATION]["coarse"]:
         own = Reference("the quantized graph", partial(evaluate, source.quantized))
         verify_tensors(replace(source, references=(own,)), interface, runners, sample, progress)
     return verify_loss(source, runners, typical_feeds(source.graph, interface, sample), progress)
