@@ -11,11 +11,12 @@
 const MIN_WARM_UP_MS = 400;
 const SAMPLE_MS = 20;
 const MIN_ROUNDS = 5;
+const REST_MS = 100;
 
 /** @type {Map<string, Contender>} */
 const contenders = new Map();
 
-const pause = () => new Promise((resolve) => setTimeout(resolve));
+const pause = (ms = 0) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** @param {string} key */
 function get(key) {
@@ -122,8 +123,9 @@ async function warmUp(call, ms) {
  * @param {string[]} keys
  * @param {Feed} feed
  * @param {number} seconds
+ * @param {boolean} threaded whether to rest before each turn, until the workers of the last have stopped spinning
  */
-export async function race(keys, feed, seconds) {
+export async function race(keys, feed, seconds, threaded) {
   const lanes = [];
   for (const key of keys) {
     const call = get(key).bind(feed);
@@ -133,7 +135,10 @@ export async function race(keys, feed, seconds) {
   const order = [...lanes];
   const end = performance.now() + 1000 * seconds;
   for (let round = 0; round < MIN_ROUNDS || performance.now() < end; round++) {
-    for (const { call, count, samples } of order.reverse()) samples.push(await time(call, count));
+    for (const { call, count, samples } of order.reverse()) {
+      if (threaded) await pause(REST_MS);
+      samples.push(await time(call, count));
+    }
     await pause();
   }
   return lanes.map((lane) => lane.samples);

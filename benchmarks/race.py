@@ -56,6 +56,7 @@ class Page:
             self.session.mount("ort", PEER_FOLDER)
         self._keys: dict[str, str] = {}
         self._opened = 0
+        self._threaded = False
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +70,7 @@ class Page:
         if kind == "onnxruntime" and not PEER_FOLDER.is_dir():
             raise WasmcError(f"{PEER} is not installed. Run `npm ci`, or pass --no-peer.")
         self._opened += 1
+        self._threaded |= contender.options.get("threads", 1) != 1
         key = self._keys[contender.name] = f"contender-{self._opened}"
         self.session.mount(key, contender.path)
         first = self.session.call(_SCRIPT, "open", key, kind, key, dict(contender.options), dict(case.feed))
@@ -78,7 +80,7 @@ class Page:
     def race(self, case: Case, seconds: float) -> dict[str, Timing]:
         """Times all that are open. Their answers are checked again, now that their code is optimized."""
         feed = dict(case.feed)
-        samples = self.session.call(_SCRIPT, "race", list(self._keys.values()), feed, seconds)
+        samples = self.session.call(_SCRIPT, "race", list(self._keys.values()), feed, seconds, self._threaded)
         return {
             name: Timing.of(
                 times, _checked_error(name, case, self.session.call(_SCRIPT, "answer", key, feed))

@@ -131,7 +131,7 @@ class ThreadPool:
                 grain = maximum(_atomic(b, "load", self._grain), 1)
                 length = b.var(minimum(left, maximum(grain, left / _CHUNKS)))
                 with b.when(_atomic(b, "replace", unclaimed, left, left - length).eq(left)):
-                    # V8 tells other threads late that the memory grew. Growing it by nothing asks now.
+                    # An engine may tell this thread late that the memory grew. Growing by nothing asks now.
                     with b.when(self._pages.load() > _PAGES):
                         b.var(Intrinsic(DType.I32, 1, "llvm.wasm.memory.grow", (_MEMORY, _MEMORY)))
                     first = b.var(stop.load() - left)
