@@ -1,0 +1,138 @@
+"""Real networks, compiled the default way, against onnxruntime in every engine."""
+
+import gzip
+import os
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import wasmc
+from benchmarks.zoo import NETWORKS
+from wasmc.runner.engine_runner import EngineRunner
+from wasmc.runner.session import Session
+from wasmc.runner.wasmtime_runner import WasmtimeRunner
+
+pytestmark = pytest.mark.models
+
+FLOAT_NETWORKS = [
+    pytest.param(name, marks=[pytest.mark.large] * network.large)
+    for name, network in NETWORKS.items()
+    if name != "minilm-int8"
+]
+JAVASCRIPT_ENGINES = ["node", pytest.param("chromium", marks=pytest.mark.browser)]
+
+
+@cache
+def cases(name):
+    """A feed of each size, with what onnxruntime makes of it."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(NETWORKS[name].path(), options)
+    names = [output.name for output in session.get_outputs()]
+    feeds = [NETWORKS[name].feed(*size) for size in NETWORKS[name].sizes]
+    return [(feed, dict(zip(names, session.run(None, feed), strict=True))) for feed in feeds]
+
+
+def assert_right(run, feed, expected):
+    actual = run(feed)
+    assert actual.keys() == expected.keys()
+    for name, value in expected.items():
+        allowed = 1e-3 * np.abs(value).max(initial=0)
+        np.testing.assert_allclose(actual[name], value, rtol=0, atol=allowed, equal_nan=False, strict=True)
+
+
+@pytest.fixture(scope="module", params=JAVASCRIPT_ENGINES)
+def session(request):
+    with Session(request.param) as started:
+        yield started
+
+
+@pytest.mark.parametrize("name", FLOAT_NETWORKS)
+def test_right_in_wasmtime(compiled, name):
+    bundle = wasmc.load(compiled(name))
+    for feed, expected in cases(name):
+        assert_right(bundle.run, feed, expected)
+
+
+@pytest.mark.parametrize("name", FLOAT_NETWORKS)
+def test_right_in_javascript(compiled, session, name):
+    with EngineRunner(session, compiled(name)) as model:
+        for feed, expected in cases(name):
+            assert_right(model.run, feed, expected)
+
+
+def test_the_quantized_minilm_gives_the_same_embeddings(compiled):
+    bundle = wasmc.load(compiled("minilm-int8"))
+    for feed, expected in cases("minilm-int8"):
+        ours, theirs = (outputs["last_hidden_state"].mean(axis=1) for outputs in (bundle.run(feed), expected))
+        cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+        assert cosines.min() > 0.99
+
+
+def assert_recovers(run):
+    feed, expected = cases("minilm")[0]
+    ids = feed["input_ids"]
+    for wrong, message in [
+        (ids[0], "input_ids"),
+        (ids[:, :5], "sequence_length is 5"),
+        (np.full_like(ids, 30522), "30522 is out of range"),
+        (np.full_like(ids, 2**32 + 5), "4294967301 is out of range"),
+    ]:
+        with pytest.raises(wasmc.InputError, match=message):
+            run({**feed, "input_ids": wrong})
+        assert_right(run, feed, expected)
+    with pytest.raises(wasmc.InputError, match="513"):
+        run(NETWORKS["minilm"].feed(1, 513))
+    assert_right(run, feed, expected)
+
+
+def test_a_call_works_after_a_bad_one_in_wasmtime(compiled):
+    assert_recovers(wasmc.load(compiled("minilm")).run)
+
+
+def test_a_call_works_after_a_bad_one_in_javascript(compiled, session):
+    with EngineRunner(session, compiled("minilm")) as model:
+        assert_recovers(model.run)
+
+
+def test_minilm_s_code_is_at_most_38_kb(compiled):
+    def gzipped(path):
+        return len(gzip.compress(path.read_bytes()))
+
+    folder = compiled("minilm")
+    assert max(map(gzipped, folder.glob("*.wasm"))) + gzipped(folder / "index.js") <= 38_000
+
+
+def test_minilm_s_memory_is_its_weights_and_a_small_arena(compiled):
+    runner = WasmtimeRunner(wasmc.load(compiled("minilm")).artifact)
+    runner.run(NETWORKS["minilm"].feed(1, 16))
+    assert runner.memory_bytes < 1.05 * NETWORKS["minilm"].path().stat().st_size
+
+
+def test_memory_stays_flat_over_10_000_calls(compiled):
+    runner = WasmtimeRunner(wasmc.load(compiled("silero")).artifact)
+    feeds = [NETWORKS["silero"].feed(1, rate) for rate in (16000, 8000)]
+    sizes = set()
+    for _ in range(5000):
+        for feed in feeds:
+            runner.run(feed)
+        sizes.add(runner.memory_bytes)
+    assert len(sizes) == 1
+
+
+@pytest.mark.parametrize("name", ["minilm", "silero"])
+def test_another_process_writes_the_same_bytes(compiled, tmp_path, name):
+    first = compiled(name)
+    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    code = "import sys, wasmc; wasmc.compile(sys.argv[1], verify=False).save(sys.argv[2])"
+    command = [sys.executable, "-c", code, NETWORKS[name].path(), tmp_path / first.name]
+    subprocess.run(command, check=True, env={**os.environ, "PYTHONHASHSEED": seed})
+    ours, theirs = (
+        {p.name: hash(p.read_bytes()) for p in f.iterdir()} for f in (first, tmp_path / first.name)
+    )
+    assert ours == theirs
