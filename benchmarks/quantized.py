@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from benchmarks import cases, tables, zoo
 from benchmarks.race import PEER, Contender, Page
 from wasmc.base.dtypes import Array
 from wasmc.bundle.bundle import Bundle
+from wasmc.bundle.extensions import QUANTIZATION
 from wasmc.verify.quantized import LOSS_LIMIT
 
 HELD_OUT = (
@@ -23,16 +25,19 @@ HELD_OUT = (
     "Where can I buy a second-hand bicycle near the station?",
     "Take two tablets daily with food, and avoid grapefruit juice.",
     "The violinist played the slow movement with hardly any vibrato.",
-    "no",
+    "See you tomorrow.",
     "A segmentation fault occurs when the buffer is freed twice.",
 )
 """Sentences that the calibration does not see."""
 
+WORDS = ("no", "bridge", "seven")
+"""Harder than sentences, as there are no tokens over which the errors could average out."""
 
-def embeddings(bundle: Bundle) -> Array:
+
+def embeddings(bundle: Bundle, texts: Sequence[str] = HELD_OUT) -> Array:
     """The mean over tokens of each sentence, at a length of 1."""
     encode, rows = zoo.tokenizer().encode, []
-    for text in HELD_OUT:
+    for text in texts:
         ids = np.array([[token for token in encode(text).ids if token]])
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         rows.append(bundle.run(feed)["last_hidden_state"][0].mean(axis=0))
@@ -51,8 +56,10 @@ def main(seconds: float) -> None:
     }
     for mode, bundle in bundles.items():
         share = len(bundle.artifact.weights) / len(exact.artifact.weights)
-        cosine = (embeddings(bundle) * embeddings(exact)).sum(axis=1).min()
-        click.echo(f"{mode}: {share:.3f} of the size, lowest cosine {cosine:.5f}")
+        click.echo(f"{mode}: {share:.3f} of the size. {bundle.extras[QUANTIZATION]['summary']}")
+        for title, texts in {"sentences": HELD_OUT, "single words": WORDS}.items():
+            cosines = (embeddings(bundle, texts) * embeddings(exact, texts)).sum(axis=1)
+            click.echo(f"  cosine on {title}: {cosines.mean():.4f}, at worst {cosines.min():.4f}")
     results = []
     with tempfile.TemporaryDirectory() as scratch, Page("chromium") as page:
         contenders = [Contender(mode, Path(scratch, mode)) for mode in bundles]

@@ -34,8 +34,9 @@ def quantized_source(
         )
     result = quantize(source.graph, mode, feeds, sample is not None, progress)
     data = "the sample" if sample is not None else "generated input; give real input with --sample"
+    fastest = f", {result.coarse} of them with 7-bit activations" * bool(result.coarse)
     summary = (
-        f"{result.layers - len(result.kept)} of {result.layers} layers are {mode}. "
+        f"{result.layers - len(result.kept)} of {result.layers} layers are {mode}{fastest}. "
         f"Accuracy lost: a relative error of {result.loss:.2%} on {data}."
     )
     if result.kept:

@@ -23,6 +23,7 @@ class ReduceSchedule:
     unroll: int = 4  # independent vector accumulators, which hide the latency of an addition
     window: int = 9  # a reduced axis up to this long is unrolled if it is the innermost one
     neighbours: tuple[int, ...] = (4,)  # windows that are computed together
+    block: int = 64  # kept columns in one task
 
 
 def combine(fn: Fn, total: Expr, term: Expr) -> Expr:
@@ -76,8 +77,9 @@ def reduce(
             for i in b.unrolled(shape[folded[-1]], schedule.window if unrolls else 1):
                 yield (*outer, i)
 
-    def columns(outers: list[Index], *widths: int) -> None:
-        for column in b.vectorized(shape[last], *widths):
+    def columns(outers: list[Index], first: Dim, count: Dim, *widths: int) -> None:
+        for step in b.vectorized(count, *widths):
+            column = first + step
             totals = [b.var(start) for _ in outers]
             for inner in window():
                 for outer, total in zip(outers, totals, strict=True):
@@ -98,10 +100,13 @@ def reduce(
         with b.parallel(extents[:-1], work * extents[-1]) as outer:
             for jam, first, count in b.vector_spans(extents[-1], *schedule.neighbours):
                 with b.loop(count) as step:
-                    columns([(*outer, first + step * jam + i) for i in range(jam)], widths[1])
+                    columns([(*outer, first + step * jam + i) for i in range(jam)], 0, shape[last], widths[1])
     else:
-        with b.parallel(extents, work) as outer:
-            columns([outer], *widths)
+        block = schedule.block if shape[last] % schedule.block == 0 else shape[last]
+        with b.parallel(
+            (*extents, dims.floor_div(shape[last], block)), dims.floor_div(work, shape[last]) * block
+        ) as task:
+            columns([task[:-1]], task[-1] * block, block, *widths)
 
 
 def softmax(b: Builder, shape: Shape, dtype: DType, source: Source, sink: Sink) -> None:

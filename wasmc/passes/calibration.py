@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wasmc.base.dims import estimate
 from wasmc.base.dtypes import Array
 from wasmc.graph.core import Tensor
 from wasmc.graph.evaluator import evaluate
 from wasmc.graph.graph import Graph, build_graph
-from wasmc.graph.ops import mean
+from wasmc.graph.ops import mean, reduce_max, reduce_min
 from wasmc.graph.primitives.movement import Take
 from wasmc.passes.pipeline import simplified
-from wasmc.passes.quantize import Quantizer, runs_on_integers, weights_of
+from wasmc.passes.quantize import Channels, Quantizer, runs_on_integers, weights_of
 from wasmc.passes.rewriting import Uses, rewrite
 
 Feed = Mapping[str, Array]
@@ -22,6 +23,7 @@ Feed = Mapping[str, Array]
 LOSS_BUDGET = 0.1
 """The relative error of an output that quantization may cause. It is a cosine of about 0.995."""
 
+_COARSE_BUDGET = 0.07  # giving up 7-bit activations costs only speed, and so comes sooner
 _HOPELESS = 10.0  # a loss beyond which its size says nothing more
 
 
@@ -63,37 +65,43 @@ def quantize(
 ) -> Quantized:
     """Every layer starts at its coarsest. While the loss is too high, the worst of them get more precision.
 
-    Only `real` feeds are trusted to tell the means of a layer's input, and whether it has outliers that 7
+    Only `real` feeds are trusted to tell what a layer's input is like, and whether it has outliers that 7
     bits cannot hold.
     """
     graph = simplified(graph)
     layers = _layers(graph)
     calibrated = real and mode == "int8"
-    means = _input_means(graph, feeds) if calibrated else {}
+    channels = _input_channels(graph, feeds) if calibrated else {}
     expected = [evaluate(graph, feed) for feed in feeds]
     chosen = dict.fromkeys(layers)
     coarse = {weights for weights, layer in layers.items() if calibrated and runs_on_integers(layer)}
 
     def attempt(some: Collection[Tensor], count: int) -> tuple[Graph, float]:
-        result = rewrite(graph, [Quantizer(mode, some, coarse, means).rule])
+        result = rewrite(graph, [Quantizer(mode, some, coarse, channels).rule])
         return result, loss(expected[:count], [evaluate(result, feed) for feed in feeds[:count]])
 
     def noise(weights: Tensor) -> float:
         progress(f"measuring the sensitivity of {layers[weights].node.label or 'a layer'}")
         return min(attempt({weights}, 1)[1], _HOPELESS) ** 2
 
+    def budget() -> float:
+        return _COARSE_BUDGET if coarse else LOSS_BUDGET
+
     result, lost = attempt(chosen, len(feeds))
-    noises = {weights: noise(weights) for weights in chosen} if lost > LOSS_BUDGET else {}
-    while lost > LOSS_BUDGET and chosen:
+    noises = {weights: noise(weights) for weights in chosen} if lost > budget() else {}
+    while lost > budget() and chosen:
         # The errors of layers add up like independent noise, which tells how much of it must go.
-        allowed = sum(noises.values()) * (LOSS_BUDGET / min(lost, _HOPELESS)) ** 2
-        while noises and sum(noises.values()) >= allowed:
+        share = sum(noises.values()) / min(lost, _HOPELESS) ** 2
+        while noises:
             worst = max(noises, key=noises.__getitem__)
-            if worst in coarse:
+            if coarse and (worst in coarse or noises[worst] < share * _COARSE_BUDGET**2):
+                worst = max((w for w in noises if w in coarse), key=lambda w: noises[w] / estimate(w.size))
                 coarse.remove(worst)
                 noises[worst] = noise(worst)
             else:
                 del chosen[worst], noises[worst]
+            if sum(noises.values()) <= share * budget() ** 2:
+                break
         result, lost = attempt(chosen, len(feeds))
     kept = (x.node.label or f"weights {list(w.shape)}" for w, x in layers.items() if w not in chosen)
     return Quantized(result, lost, len(layers), len(coarse), tuple(kept))
@@ -111,7 +119,7 @@ def _layers(graph: Graph) -> dict[Tensor, Tensor]:
     return found
 
 
-def _input_means(graph: Graph, feeds: Sequence[Feed]) -> dict[Tensor, Array]:
+def _input_channels(graph: Graph, feeds: Sequence[Feed]) -> dict[Tensor, Channels]:
     inputs = {
         weights: node.inputs[0]
         for node in graph.nodes
@@ -120,11 +128,17 @@ def _input_means(graph: Graph, feeds: Sequence[Feed]) -> dict[Tensor, Array]:
         and (weights := weights_of(node.outputs[0])) is not None
         if graph.uses[weights] == 1
     }
-    probe = build_graph(
-        graph.inputs, {str(i): mean(x, range(x.rank - 1)) for i, x in enumerate(inputs.values())}
-    )
-    results = [evaluate(probe, feed) for feed in feeds]
-    means = {
-        weights: np.mean([r[str(i)] for r in results], axis=0) for i, weights in enumerate(inputs) if results
+    summaries = {
+        f"{i} {fold.__name__}": fold(x, range(x.rank - 1))
+        for i, x in enumerate(inputs.values())
+        for fold in (mean, reduce_min, reduce_max)
     }
-    return {weights: value for weights, value in means.items() if np.isfinite(value).all()}
+    results = [evaluate(build_graph(graph.inputs, summaries), feed) for feed in feeds]
+    found = {}
+    for i, weights in enumerate(inputs):
+        means, *ends = (
+            np.array([r[f"{i} {name}"] for r in results]) for name in ("mean", "reduce_min", "reduce_max")
+        )
+        if np.isfinite([means, *ends]).all():
+            found[weights] = Channels(means.mean(axis=0), np.abs(ends - means.mean(axis=0)).max(axis=(0, 1)))
+    return found

@@ -37,9 +37,10 @@ def join_siblings(graph: Graph) -> dict[Tensor, Replacement]:
         while (step := _common_step(heads, graph)) is not None:
             steps.append(step)
             heads = [graph.readers[head][0].outputs[0] for head in heads]
-        for position, head in enumerate(heads):
-            start = dims.total(other.shape[-1] for other in heads[:position])
+        start: dims.Dim = 0
+        for head in heads:
             plan[head] = partial(_part, x, steps, start, head.shape[-1])
+            start += head.shape[-1]
     return plan
 
 
