@@ -133,7 +133,7 @@ export function categoryReader(categories, open) {
   const codes = new Map(categories.map((category, code) => [category, code]));
   const listed = categories.slice(0, 8).map(showValue).join(", ") + (categories.length > 8 ? ", ..." : "");
   return (value) =>
-    codes.get(Object(value) === value ? value : String(value)) ??
+    codes.get(typeof value === "string" || Object(value) === value ? value : String(value)) ??
     (!open ? `one of ${listed}` : typeof value === "string" ? UNSEEN : "a string");
 }
 

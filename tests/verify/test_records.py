@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
+from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -87,6 +89,16 @@ def test_tied_neighbours_are_reported_and_do_not_fail_the_build(rng):
     model = KNeighborsRegressor(3).fit(x, rng.normal(size=200))
     (note,) = verify(convert_model(model), model, x).notes
     assert "equally near neighbours" in note
+
+
+def test_the_float32_noise_of_the_original_is_reported_and_a_real_error_is_not_excused():
+    x = load_breast_cancer().data[:, :6].astype(np.float32)
+    model = GaussianMixture(2, random_state=0).fit(x)
+    converted = convert_model(model, x)
+    assert all("last bits of its input" in note for note in verify(converted, model, x).notes)
+    model.weights_ = model.weights_ * np.float32([1, 1.005])
+    with pytest.raises(wasmc.VerificationError):
+        verify(converted, model, x)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ Runner: TypeAlias = Callable[[str, Rows], Any]
 
 SAMPLE = "the sample"
 _REFUSALS = 6  # of each group, how many refused rows are tried: the original takes them one by one
-_ROUNDING = "lies so close to a boundary that rounding decides"
+_ROUNDING = "the original's own answer changes as much with the last bits of its input"
 
 
 @dataclass(frozen=True)
@@ -183,11 +183,7 @@ class Answers:
         found = ties.undecided(self.model, rows)
         if step := ties.rounding_step(self.model):
             nearby = ties.nudged(self.model, rows, step, partial(self._original, method.name))
-            options = (
-                nearby
-                if method.labels or not nearby
-                else [np.clip(actual, np.min(nearby, 0), np.max(nearby, 0))]
-            )
+            options = nearby if method.labels or not nearby else [ties.nearest_within(actual, nearby)]
             near = np.zeros(len(rows), bool)
             for option in options:
                 near |= ~self._wrong(method, option, actual, scale)
@@ -195,7 +191,7 @@ class Answers:
             scores = next((own for own in ("decision_function", "predict_proba") if own in names), None)
             if scores and len(method.labels) == 1:
                 near |= ties.close_calls(self._original(scores, rows), step)
-            found[f"a value {_ROUNDING}"] = near & ~np.any([np.zeros_like(near), *found.values()], axis=0)
+            found[_ROUNDING] = near & ~np.any([np.zeros_like(near), *found.values()], axis=0)
         return found
 
     def _mismatch(self, name: str, place: str, row: Array, problem: str) -> VerificationError:

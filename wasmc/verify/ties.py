@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -42,6 +42,7 @@ def rounding_step(model: RecordModel) -> float:
     rounded: set[Node] = set()
     after_trees: set[Node] = set()
     decides = narrow = False
+    given_narrow = any(field.dtype.lower() == "float32" for field in model.fields)
     for node in model.graph.nodes:
         if any(isinstance(x.op, Forest) or x.node in after_trees for x in node.inputs):
             after_trees.add(node)  # to move the input would move it across the trees' thresholds
@@ -49,7 +50,7 @@ def rounding_step(model: RecordModel) -> float:
         inherited = any(x.node in rounded for x in node.inputs)
         if _rounds(node) or inherited:
             rounded.add(node)
-        narrow |= _rounds(node) and node.outputs[0].dtype is DType.F32
+        narrow |= _rounds(node) and (given_narrow or node.outputs[0].dtype is DType.F32)
         compares = isinstance(node.op, Elementwise) and node.op.fn in (Fn.LT, Fn.LE, Fn.EQ)
         decides |= inherited and (compares or isinstance(node.op, Forest))
     return _STEPS[narrow] if decides or narrow else 0.0
@@ -75,6 +76,13 @@ def nudged(model: RecordModel, rows: Rows, step: float, original: Callable[[Rows
         with suppress(Exception):  # the original may refuse a value that has crossed a limit
             results.append(original(moved))
     return results
+
+
+def nearest_within(actual: Array, nearby: Sequence[Array]) -> Array:
+    """`actual`, held to the range of the original's own rounding noise, of which `nearby` are a few draws."""
+    low, high = np.min(nearby, 0), np.max(nearby, 0)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.clip(actual, 2 * low - high, 2 * high - low))
 
 
 def close_calls(scores: Array, step: float) -> Array:

@@ -44,6 +44,13 @@ def test_each_kind_of_selector_and_a_second_column_transformer(output, frame):
     check(model.set_output(transform=output).fit(frame), frame)
 
 
+@pytest.mark.parametrize("beside", ["a", "word"])
+def test_a_float32_column_is_widened_by_the_columns_beside_it(beside, frame):
+    first = make_column_transformer(("passthrough", [beside, "b"]))
+    model = make_pipeline(first, make_column_transformer((MinMaxScaler(), [1]))).fit(frame)
+    np.testing.assert_array_equal(check(model, frame).call("transform", frame), model.transform(frame))
+
+
 def test_a_dropped_column_is_not_asked_for(frame):
     model = make_pipeline(make_column_transformer((StandardScaler(), ["a"])), Ridge()).fit(frame, frame["n"])
     predictor = check(model, frame)

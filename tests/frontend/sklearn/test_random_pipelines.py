@@ -98,12 +98,12 @@ def run(seed, variant):
     check(model, frame, variant, ties=True)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_random_pipeline_matches(seed):
     run(seed, ("relaxed", None, "scalar", None)[seed % 4])
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("seed", range(24, 300))
+@pytest.mark.parametrize("seed", range(16, 300))
 def test_many_more(seed):
     run(seed, "relaxed")

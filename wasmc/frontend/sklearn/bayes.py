@@ -31,6 +31,14 @@ def _posterior(log_joint: Tensor, classes: Array) -> Prediction:
     return Prediction(Labels.of_largest(log_joint, classes), ops.softmax(log_joint))
 
 
+def _rounded_posterior(log_joint: Tensor, classes: Array, x: Data, means: Array) -> Prediction:
+    """In float32 the logarithm of the evidence is so coarse that the probabilities may not sum to 1."""
+    log_joint = ops.cast(log_joint, DType.of(np.result_type(x.dtype.numpy, means)))
+    evidence = log_sum_exp(log_joint)
+    probabilities = ops.exp(log_joint - ops.unsqueeze(evidence, 1))
+    return Prediction(Labels.of_largest(log_joint, classes), probabilities, score_samples=evidence)
+
+
 def _with_decision(log_joint: Tensor, classes: Array) -> Prediction:
     decision = column(log_joint, 1) - column(log_joint, 0) if len(classes) == 2 else log_joint
     return replace(_posterior(log_joint, classes), decision_function=decision)
@@ -59,8 +67,10 @@ def _whitened_squares(x: Data, means: Array, whiteners: Sequence[Array]) -> Tens
 @converter("sklearn.GaussianNB")
 def gaussian(model: Any, x: Data, scope: Scope) -> Prediction:
     squares = _scaled_squares(scope.checked(x), model.theta_, model.var_)
-    likelihood = ops.constant(-0.5 * _log(2 * np.pi * model.var_).sum(1)) - 0.5 * squares
-    return _posterior(ops.constant(_log(model.class_prior_)) + likelihood, model.classes_)
+    likelihood = ops.constant(-0.5 * np.log(2 * np.pi * model.var_).sum(1), DType.F64) - 0.5 * squares
+    return _rounded_posterior(
+        ops.constant(_log(model.class_prior_)) + likelihood, model.classes_, x, model.theta_
+    )
 
 
 @converter("sklearn.MultinomialNB")
@@ -137,7 +147,7 @@ def mixture(model: Any, x: Data, scope: Scope) -> Prediction:
         squares = _scaled_squares(scope.checked(x), means, roots.reshape(len(means), -1) ** -2.0)
     peaks = np.diag(model._estimate_weighted_log_prob(means.astype(np.float64)))
     log_joint = ops.constant(peaks, DType.F64) - 0.5 * squares
-    return replace(_posterior(log_joint, np.arange(len(means))), score_samples=log_sum_exp(log_joint))
+    return _rounded_posterior(log_joint, np.arange(len(means)), x, means)
 
 
 @converter("sklearn.EllipticEnvelope")

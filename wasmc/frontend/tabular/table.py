@@ -72,8 +72,10 @@ class Table:
     def as_matrix(self) -> Table:
         """As NumPy would hold it: float32 columns take the common type of all."""
         dtypes = {_dtype_name(column) for column in self.columns}
-        if "float32" not in dtypes or len(dtypes) == 1 or not dtypes <= {dtype.value for dtype in DType}:
+        if "float32" not in dtypes or len(dtypes) == 1:
             return replace(self, names=None)
+        if not dtypes <= {dtype.value for dtype in DType}:  # an array of objects holds Python's floats
+            return Table(tuple(map(_widened, self.columns)), self.height)
         return Table.of(self.dense(), self.origins)
 
     def dense(self, dtype: DType | None = None) -> Tensor:
@@ -94,6 +96,12 @@ class Table:
         """The product with a `[width, n]` matrix, in the type that NumPy would give it."""
         dtype = DType.of(np.result_type(self.dtype.numpy, matrix.dtype))
         return ops.matmul(self.dense(dtype), ops.constant(matrix, dtype))
+
+
+def _widened(column: Column) -> Column:
+    if _dtype_name(column) != "float32":
+        return column
+    return Numbers.of(ops.cast(column.numbers().values, DType.F64), column.origin)
 
 
 def _dtype_name(column: Column) -> str:
