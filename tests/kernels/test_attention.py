@@ -46,5 +46,5 @@ def test_weights_that_are_an_output_are_still_stored():
         weights = ops.softmax(ops.matmul(q, k))
         return ops.matmul(weights, ops.move_axis(k, -1, -2)), weights
 
-    graph = trace(attend, (2, 3, 4), (2, 4, 6))
+    graph = trace(attend, (2, 3, 4), (2, 4, 9))
     Compiled(graph, ["simd"]).check(oracle=lambda q, k: (softmax(q @ k) @ k.swapaxes(1, 2), softmax(q @ k)))

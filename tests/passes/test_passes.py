@@ -187,3 +187,20 @@ def test_float64_arithmetic_is_never_reordered():
     np.testing.assert_array_equal(
         evaluate(optimize(graph), feed)["y0"], ((feed["x0"] - 0.1) / 0.3 + 0.7) * 3 / 7
     )
+
+
+@pytest.mark.parametrize("groups", [1, 2, 8])
+def test_group_norm_leaves_the_image_channels_last(groups):
+    def network(x):
+        y = conv(x, 8)
+        return conv(ops.reshape(ops.normalize(ops.reshape(y, (y.shape[0], groups, -1)), 1e-5), y.shape), 4)
+
+    graph = trace(network, ("n", 3, "h", 5))
+    assert primitives(simplified(graph)).count("Transpose") == 2
+    assert_same_values(graph, optimize(graph), n=2, h=3)
+
+
+def test_a_softmax_over_a_few_classes_runs_across_rows():
+    graph = trace(lambda x: ops.softmax(x * 30), ("n", 5, 3))
+    assert "softmax" not in kernel_names(graph)
+    assert_same_values(graph, optimize(graph), n=2)

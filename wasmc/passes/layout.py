@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
+from wasmc.base.dims import product
 from wasmc.graph import ops
 from wasmc.graph.core import Op, Tensor
 from wasmc.graph.primitives.elementwise import Bitcast, Cast, Elementwise
 from wasmc.graph.primitives.movement import Concat, Expand, Pad, Reshape, Slice, Take, Transpose
-from wasmc.graph.primitives.reduction import Reduce, Softmax
+from wasmc.graph.primitives.reduction import Normalize, Reduce, Softmax
 from wasmc.passes.rewriting import Uses
 from wasmc.passes.simplify import permuted
 
@@ -42,6 +43,33 @@ def sink_transpose(x: Tensor, uses: Uses) -> Tensor | None:
     moved = x.inputs[:1] if isinstance(op, Take) else x.inputs
     operands = [permuted(operand, inverse) if operand.rank else operand for operand in moved]
     return ops.transpose(ops.apply(op, *operands, *x.inputs[len(moved) :]), order)
+
+
+def normalize_in_place(x: Tensor, uses: Uses) -> Tensor | None:
+    """Normalizes each channel, or group of them, of a channels-last image without turning it around."""
+    if not isinstance(x.op, Normalize) or not isinstance(x.inputs[0].op, Reshape):
+        return None
+    turned = x.inputs[0].inputs[0]
+    if turned.rank < 3 or turned.op != Transpose((0, turned.rank - 1, *range(1, turned.rank - 1))):
+        return None
+    image = turned.inputs[0]
+    batch, *space, channels = image.shape
+    groups = product(x.shape[1:-1])
+    if x.shape[0] != batch or not isinstance(groups, int) or not isinstance(channels, int) or not groups:
+        return None
+    members = channels // groups
+    if channels % groups or x.shape[-1] != members * product(space):
+        return None
+
+    def mean(y: Tensor) -> Tensor:
+        for axis in range(y.rank - 2, 0, -1):  # one at a time, which keeps each sum short
+            y = ops.reduce_sum(y, axis, keepdims=True)
+        sums = ops.reduce_sum(ops.reshape(y, (batch, groups, members)), -1, keepdims=True)
+        return ops.reshape(ops.expand(sums, (batch, groups, members)), y.shape) / x.shape[-1]
+
+    centred = image - mean(image)
+    scaled = centred * (1 / ops.sqrt(mean(centred * centred) + x.op.epsilon))
+    return ops.reshape(ops.move_axis(scaled, -1, 1), x.shape)
 
 
 def transpose_weights(x: Tensor, uses: Uses) -> Tensor | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from wasmc.base.dims import at_most
 from wasmc.graph import ops
 from wasmc.graph.core import Node, Tensor
 from wasmc.graph.graph import Graph
@@ -15,13 +16,15 @@ from wasmc.passes.destinations import paste_parts, share_padding
 from wasmc.passes.fusion import Fusion, fuse
 from wasmc.passes.horizontal import join_siblings
 from wasmc.passes.integers import dequantize_late
-from wasmc.passes.layout import sink_transpose, transpose_as_reshape, transpose_weights
+from wasmc.passes.layout import normalize_in_place, sink_transpose, transpose_as_reshape, transpose_weights
 from wasmc.passes.rewriting import Rule, Uses, rewrite, rewrite_fully
 from wasmc.passes.widen import widen_half
 from wasmc.passes.winograd import winograd
 
+_SHORT_ROW = 7
+
 _OPTIONAL_RULES: dict[str, tuple[Rule, ...]] = {
-    "layout": (sink_transpose,),
+    "layout": (sink_transpose, normalize_in_place),
     "algebra": algebra.RULES,
     "recognition": recognition.RULES,
 }
@@ -51,11 +54,15 @@ def to_kernels(graph: Graph, without: Collection[str] = ()) -> Graph:
 
 
 def _softmax_on_rows(x: Tensor, uses: Uses) -> Tensor | None:
-    """The template works along the last axis. Along another, plain reductions vectorize better."""
-    if not isinstance(x.op, Softmax) or x.op.axis == x.rank - 1:
+    """The template needs long rows along the last axis. Otherwise vectors do better to run across rows."""
+    if not isinstance(x.op, Softmax):
         return None
-    powers = ops.exp(x.inputs[0] - ops.reduce_max(x.inputs[0], x.op.axis, keepdims=True))
-    return powers / ops.reduce_sum(powers, x.op.axis, keepdims=True)
+    if x.op.axis == x.rank - 1 and (x.rank == 1 or not at_most(x.shape[-1], _SHORT_ROW)):
+        return None
+    axis = 0 if x.op.axis == x.rank - 1 else x.op.axis
+    scores = ops.move_axis(x.inputs[0], x.op.axis, axis)
+    powers = ops.exp(scores - ops.reduce_max(scores, axis, keepdims=True))
+    return ops.move_axis(powers / ops.reduce_sum(powers, axis, keepdims=True), axis, x.op.axis)
 
 
 def _optimize_setup(x: Tensor, uses: Uses) -> Tensor | None:

@@ -21,7 +21,7 @@ from wasmc.passes.rewriting import Uses
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 _TILE = {1: 8, 2: 6}  # inputs along each axis, by the number of axes; larger tiles lose accuracy
-_MIN_CHANNELS = 24  # below this, the transforms cost more than they save
+_MIN_CHANNELS = 12  # in and out, as a harmonic mean; with fewer, the transforms cost more than they save
 _MIN_OUTPUTS = 100  # for fewer, reading the larger weights takes longer than the arithmetic
 _MAX_WEIGHT_BYTES = 10 << 20
 
@@ -47,7 +47,8 @@ def is_worthwhile(x: Tensor) -> bool:
     # An image of unknown size is likely to be large, but a signal of unknown length may be one frame.
     large = outputs >= _MIN_OUTPUTS if isinstance(outputs, int) else axes == 2
     weight_bytes = _TILE[axes] ** axes * channels * filters * x.dtype.itemsize
-    return large and min(channels, filters) >= _MIN_CHANNELS and weight_bytes <= _MAX_WEIGHT_BYTES
+    wide = 2 * channels * filters >= _MIN_CHANNELS * (channels + filters) > 0
+    return large and wide and weight_bytes <= _MAX_WEIGHT_BYTES
 
 
 def by_tiles(x: Tensor) -> Tensor:
