@@ -132,6 +132,7 @@ export interface Records {
   methods: RecordMethod[];
   addTexts?(feed: Record<string, Tensor>, rows: any[][]): void;
   selects?: boolean;
+  classes?: unknown[];
 }
 
 export interface RecordColumn {

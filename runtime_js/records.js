@@ -6,7 +6,7 @@
  * @param {Model} model
  * @param {Records} records
  */
-export function attachRecords(model, { columns, pick, block, methods, addTexts, selects }) {
+export function attachRecords(model, { columns, pick, block, methods, addTexts, selects, classes }) {
   const width = columns.length;
   const plain = columns.map(({ read }) => read === readNumber);
   const input = { data: new Float64Array(0), dims: [0, width] };
@@ -74,7 +74,7 @@ export function attachRecords(model, { columns, pick, block, methods, addTexts, 
       return results;
     },
   ];
-  return Object.fromEntries(methods.map(define));
+  return { ...Object.fromEntries(methods.map(define)), ...(classes && { classes: () => [...classes] }) };
 }
 
 /** @type {(value: any, column: RecordColumn, row: any, i: number, j: number) => number} */

@@ -14,7 +14,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+import wasmc
 
 FRAME = pd.DataFrame(
     {"id": range(6), "size": [0.5, 1.5, np.nan, 2.5, 0.1, 3.0], "zip": ["007", "7", "007", "7", "007", "é"]}
@@ -45,6 +47,14 @@ def test_compile_run_and_verify_from_files(cli):
     assert 'bad.json: row 1, column "zip": expected one of' in cli("run dist bad.json", status=1).output
     skops.io.dump(pipeline(LogisticRegression(C=5)), "other.skops")
     assert "and the original" in cli("verify dist other.skops", status=1).output
+
+
+def test_verify_remembers_that_the_sample_was_float32(cli, rng):
+    x = rng.normal(size=(80, 2)).astype(np.float32) * 7 + 3
+    model = make_pipeline(StandardScaler(), RandomForestClassifier(3)).fit(x, rng.integers(2, size=80))
+    wasmc.compile(model, sample=x, verify=False).save("dist")
+    skops.io.dump(model, "model.skops")
+    assert "verified against the original model" in cli("verify dist model.skops").output
 
 
 def test_the_header_of_a_sample_names_the_columns(cli):

@@ -191,6 +191,12 @@ def test_several_targets_in_javascript(tmp_path, rng):
     assert_same(model.predict_proba(x), [np.array(first), np.array(second)])
 
 
+def test_the_order_of_the_classes(folder, model):
+    with Session("node") as session:
+        assert EngineRunner(session, folder).call("classes") == model.classes_.tolist()
+    assert list(wasmc.load(folder).schema.classes) == model.classes_.tolist()
+
+
 def test_each_container_of_python(folder, model):
     bundle, frame = wasmc.load(folder), pd.DataFrame([ROW, ROW | {"depth": None, "cut": "Fair"}])
     wanted = model.predict_proba(frame)

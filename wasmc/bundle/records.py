@@ -45,6 +45,9 @@ def records_extension(stored: Mapping[str, Any]) -> Extension:
         Method(javascript_name(m.name), "rows: readonly Row[]", f"{_result_type(m)}[]", _doc(m, schema))
         for m in schema.methods
     )
+    if schema.classes:
+        config["classes"] = schema.classes
+        methods += (Method("classes", "", "Label[]", "The labels, in the order of the probabilities."),)
     usage = f"const results = model.{methods[0].name}([{_example(schema)}]);"
     return Extension(Symbol("records.js", "attachRecords"), config, _declarations(schema), methods, usage)
 
@@ -57,6 +60,7 @@ def _column(column: records.Column, position: str) -> dict[str, object]:
     readers = {
         "number": Symbol("records.js", "readNumber"),
         "text": Symbol("records.js", "readText"),
+        "date": Symbol("dates.js", "readDate"),
         "category": _call("categoryReader", column.categories, column.unseen),
     }
     if column.kind not in readers:
@@ -86,7 +90,9 @@ def _value_type(column: records.Column) -> str:
     if column.kind == "category":
         known = _union(column.categories) + " | (string & {})" * column.unseen
     else:
-        known = {"number": "Numeric", "text": "string", "unused": "unknown"}[column.kind]
+        known = {"number": "Numeric", "text": "string", "date": "Date | string", "unused": "unknown"}[
+            column.kind
+        ]
     return known + " | null | undefined" * (column.missing and column.kind != "unused")
 
 
@@ -120,14 +126,15 @@ def _result_type(method: records.Method) -> str:
 
 
 def _doc(method: records.Method, schema: records.Schema) -> str:
-    labels = schema.methods[0].labels
-    if method.name == "predict_proba" and len(labels) == 1 and len(labels[0]) <= _EXAMPLE_COLUMNS:
-        return f"For each row, the probabilities of {', '.join(map(literal, labels[0]))}."
+    if method.name == "predict_proba" and 0 < len(schema.classes) <= _EXAMPLE_COLUMNS:
+        return f"For each row, the probabilities of {', '.join(map(literal, schema.classes))}."
     return _DOCS[method.name]
 
 
 def _example(schema: records.Schema) -> str:
     def value(column: records.Column) -> str:
+        if column.kind == "date":
+            return literal("2024-03-09T14:30:00")
         text = column.categories[0] if column.categories else "some text"
         return literal(text if column.kind in ("category", "text") else column.example)
 

@@ -3,7 +3,8 @@
 The Python and the JavaScript encoder both follow a `Schema`. They fill these inputs:
 
     records          float64 [rows, columns]: a number as it is, a category as its position in
-                     `Column.categories` or as `UNSEEN`, a missing value as NaN, any other column as 0
+                     `Column.categories` or as `UNSEEN`, a date as microseconds since 1970, a missing
+                     value as NaN, any other column as 0
     <text>.rows      int32 [entries], for each of `Schema.texts`: the row of each entry, ascending
     <text>.columns   int32 [entries]: its feature, ascending and without repeats within a row
     <text>.values    float64 [entries]: its count
@@ -25,7 +26,7 @@ RECORDS = "records"
 METHOD = "method"
 UNSEEN = -1
 
-Kind: TypeAlias = Literal["number", "category", "text", "unused"]
+Kind: TypeAlias = Literal["number", "category", "text", "date", "unused"]
 Form: TypeAlias = Literal["named", "positional", "single", "sparse"]
 Label: TypeAlias = str | int | float | bool | None
 
@@ -42,6 +43,8 @@ class Column:
     unseen: bool = True
     example: float = 1.0
     """A number for the bundle's README to show."""
+    dtype: str = ""
+    """The sample's type, as pandas names it. A later verification gives the original the same."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,12 @@ class Schema:
     block: int = 1024
     """The most rows for one run, which bounds the memory."""
     selects: bool = False
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The labels of a classifier with one target, in the order of its probabilities."""
+        labels = self.methods[0].labels
+        return labels[0] if len(labels) == 1 else ()
 
     def to_json(self) -> dict[str, Any]:
         return {"version": VERSION, **asdict(self)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,9 +36,8 @@ def verify_records(
     bundle: Bundle, model: RecordModel, sample: object, tolerance: float, progress: Callable[[str], None]
 ) -> Verdict:
     """Each variant in wasmtime, and the JavaScript in the first engine that is installed."""
-    answers = verify_predictors(
-        {v: bundle.predictor(v) for v in _variants(bundle, model)}, model, sample, tolerance
-    )
+    model = _as_compiled(model, bundle.schema)
+    answers = verify_predictors({v: bundle.predictor(v) for v in bundle.variants}, model, sample, tolerance)
     engine = next(iter(available_engines()), None)
     if engine is None:
         answers.notes.append(
@@ -70,11 +70,11 @@ def verify_records_in_engine(
     engine: str, folder: Path, bundle: Bundle, model: RecordModel, sample: object, tolerance: float
 ) -> Verdict:
     """Each variant that the engine can run, through the loader in `folder`."""
-    variants = _variants(bundle, model)
+    model = _as_compiled(model, bundle.schema)
     answers = Answers(model, _groups(model, sample), partial(_run_in_python, bundle.predictor()), tolerance)
     with Session(engine) as session:
         runnable = runnable_variants(session, threads=True)
-        for variant in variants:
+        for variant in bundle.variants:
             if variant in runnable:
                 _check_in(EngineRunner(session, folder, variant), variant, answers)
             else:
@@ -82,17 +82,24 @@ def verify_records_in_engine(
     return answers.verdict()
 
 
-def _variants(bundle: Bundle, model: RecordModel) -> tuple[str, ...]:
+def _as_compiled(model: RecordModel, compiled: Schema | None) -> RecordModel:
+    """With the types of the sample that the bundle was compiled with, which may be gone by now."""
+
     def outline(schema: Schema | None) -> str:
         if schema is None:
             return "tensors"
         return f"{len(schema.columns)} columns for {', '.join(method.name for method in schema.methods)}"
 
-    if outline(bundle.schema) != outline(model.schema):
+    if compiled is None or outline(compiled) != outline(model.schema):
         raise VerificationError(
-            f"the model takes {outline(model.schema)}, but the bundle {outline(bundle.schema)}."
+            f"the model takes {outline(model.schema)}, but the bundle {outline(compiled)}."
         )
-    return bundle.variants
+    fields = (
+        replace(field, dtype=own.dtype or field.dtype)
+        for field, own in zip(model.fields, compiled.columns, strict=True)
+    )
+    form = compiled.form if compiled.form == "sparse" else model.schema.form
+    return replace(model, fields=tuple(fields), schema=replace(model.schema, form=form))
 
 
 def _check_in(runner: EngineRunner, name: str, answers: Answers) -> None:

@@ -108,7 +108,9 @@ def _column(field: Field) -> Column:
     words = tuple(field.vocabulary.codes)
     marks = field.levels[:1] or np.concatenate([[], *field.landmarks])
     example = float(marks[0] if field.levels else f"{np.median(marks):.3g}") if len(marks) else 1.0
-    return Column(field.name, field.kind, words, field.missing, field.infinite, field.unseen, example)
+    return Column(
+        field.name, field.kind, words, field.missing, field.infinite, field.unseen, example, field.dtype
+    )
 
 
 def _output(name: str, result: Tensor | Labels | Data | tuple[Tensor, ...]) -> tuple[Method, Tensor]:
