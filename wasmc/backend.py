@@ -84,9 +84,9 @@ class WasmcBackend(Backend):
 
     @classmethod
     def prepare(
-        cls, model: onnx.ModelProto, device: str = "CPU", variant: str = "simd", **kwargs: Any
+        cls, model: onnx.ModelProto, device: str = "CPU", variant: str = "relaxed", **kwargs: Any
     ) -> WasmcRep:
-        """`variant` is "scalar", "simd" or "relaxed"."""
+        """`variant` is "relaxed", which most browsers get, "simd" or "scalar"."""
         if not cls.supports_device(device):
             raise UnsupportedError(f"wasmc runs on the CPU, not on {device!r}.")
         if variant not in VARIANTS:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wasmc.base.dims import Symbolic, bounds
+from wasmc.base.dims import Dim, Symbolic, bounds, terms
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import InputError, ModelError
 from wasmc.graph.core import Node, Op, Tensor, TensorType, concrete
@@ -15,6 +15,7 @@ from wasmc.graph.primitives.sources import Constant, Parameter, SizeValues
 
 _SMALL_BYTES = 1024  # a result up to this size is folded even if it is larger than its operands
 _MAX_SIZE_VALUES = 64
+_MAX_ATOMS = 48
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
@@ -41,6 +42,16 @@ def sizes_in(x: Tensor) -> Array | None:
     if value is None or x.dtype.is_float or value.size > _MAX_SIZE_VALUES:
         return None
     return value.astype(object)
+
+
+def is_unwieldy(size: Dim) -> bool:
+    """Whether a formula is too long to build on. One that names a size twice doubles with each layer."""
+    pending, atoms = [size], 0
+    while pending and atoms <= _MAX_ATOMS:
+        for atom in (atom for monomial in terms(pending.pop()) for atom in monomial):
+            atoms += 1
+            pending += atom.operands
+    return atoms > _MAX_ATOMS
 
 
 def apply(op: Op, *inputs: Tensor) -> Tensor:
@@ -73,7 +84,7 @@ def _fold_sizes(node: Node) -> tuple[Tensor] | None:
         return None
     values = [value for x in node.inputs if (value := sizes_in(x)) is not None]
     folded = node.op.fold_sizes(*values) if len(values) == len(node.inputs) else None
-    if folded is None:
+    if folded is None or any(map(is_unwieldy, folded.flat)):
         return None
     dtype = node.outputs[0].dtype
     if any(isinstance(value, int) and not dtype.lowest <= value <= dtype.highest for value in folded.flat):

@@ -20,6 +20,8 @@ def bound_attributes(node: onnx.NodeProto, passed: Attributes) -> dict[str, Attr
     """The attributes of `node`. In a function, some refer to those that its caller has `passed`."""
     bound = {}
     for attribute in node.attribute:
+        if text(attribute.name).startswith("__"):  # a note for some other tool
+            continue
         if not attribute.ref_attr_name:
             bound[text(attribute.name)] = attribute
         elif attribute.ref_attr_name in passed:
@@ -30,6 +32,8 @@ def bound_attributes(node: onnx.NodeProto, passed: Attributes) -> dict[str, Attr
 def attribute_value(attribute: AttributeProto) -> object:
     expect(attribute.type != AttributeProto.UNDEFINED, f"the attribute {attribute.name!r} has no type")
     value = helper.get_attribute_value(attribute)
+    if attribute.type in (AttributeProto.INTS, AttributeProto.FLOATS):  # a forest has millions
+        return tuple(value)
     return tuple(map(_plain, value)) if isinstance(value, list) else _plain(value)
 
 

@@ -112,6 +112,11 @@ def concatenated(items: Ragged, axis: int) -> Tensor:
     return ops.reshape(rows if outer == 1 else ops.lookup(rows, _rows_in_items(outer, lengths, total)), shape)
 
 
+def rows_of(x: Tensor) -> Ragged:
+    shapes = ops.expand(ops.constant(x.shape[1:], DType.I32), (x.shape[0], x.rank - 1))
+    return Ragged(ops.flatten(x), shapes, _common([x.shape[1:]]))
+
+
 def cut(x: Tensor, axis: int, lengths: Tensor) -> Ragged:
     """The inverse of `concatenated`."""
     outer, total = dims.product(x.shape[:axis]), x.shape[axis]

@@ -132,10 +132,11 @@ class Scope:
         if schema is not None:
             check_node(step.proto, attributes, schema)
         if isinstance(meaning, Operator):
-            unknown = [name for name in attributes if not meaning.accepts(name) and not name.startswith("_")]
+            defined = attributes if schema is None else schema.attributes
+            unknown = [name for name in attributes if not (name in defined and meaning.accepts(name))]
             if not unknown:
                 return self._call_operator(meaning, call, inputs, attributes, schema)
-            if not (schema and has_body(schema) and set(unknown) <= set(schema.attributes)):
+            if not (schema and has_body(schema) and set(unknown) <= set(defined)):
                 raise UnsupportedError(f"the attribute {unknown[0]!r} is not supported")
         if meaning is None or schema is None:
             raise UnsupportedError(f"the operator {step.operator} is not supported")
@@ -152,7 +153,7 @@ class Scope:
     def _call_operator(
         self, operator: Operator, call: Call, inputs: list[Value], given: Attributes, schema: OpSchema | None
     ) -> Values:
-        keywords = {name: _keyword(call.step, name, a) for name, a in given.items() if operator.accepts(name)}
+        keywords = {name: _keyword(call.step, name, a) for name, a in given.items()}
         if "call" in operator.signature.parameters:
             keywords["call"] = call
         while inputs and inputs[-1] is None and not call.step.proto.input[len(inputs) - 1]:
@@ -163,7 +164,9 @@ class Scope:
         )
         arguments = [map_tensors(x, self.frame.widened) for x in inputs] if half else inputs
         built = operator.build(*arguments, **keywords)
-        results = built if isinstance(built, tuple) else (built,)
+        results = [
+            map_tensors(x, ops.with_plain_sizes) for x in (built if isinstance(built, tuple) else (built,))
+        ]
         if any(call.step.proto.output[len(results) :]):
             raise UnsupportedError(f"only its first {len(results)} outputs are supported")
         return tuple(

@@ -17,6 +17,8 @@ from wasmc.graph.core import Tensor, expect
 
 _DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
 
+_MAX_SPARSE_BYTES = 256 << 20  # its size in the file says nothing about the memory that it takes
+
 NARROW_INTEGERS: dict[int, tuple[int, DType]] = {
     TensorProto.INT4: (4, DType.I8),
     TensorProto.UINT4: (4, DType.U8),
@@ -130,7 +132,8 @@ def unpack_bits(packed: Tensor, bits: int) -> Tensor:
 def _densified(sparse: onnx.SparseTensorProto) -> Array:
     name, shape = sparse.values.name, tuple(sparse.dims)
     dtype = dtype_of(sparse.values.data_type)
-    _check_size(name, math.prod(shape) * dtype.itemsize)
+    if math.prod(shape) * dtype.itemsize > _MAX_SPARSE_BYTES:
+        raise UnsupportedError(f"the sparse tensor {name!r} is too large: weights are stored dense.")
     values, indices = read_array(sparse.values), read_array(sparse.indices)
     try:
         dense = np.zeros(shape, dtype.numpy)

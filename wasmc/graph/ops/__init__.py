@@ -82,6 +82,7 @@ from wasmc.graph.ops.shapes import (
     stack,
     transpose,
     unsqueeze,
+    with_plain_sizes,
     with_rank,
     with_shape,
 )
@@ -171,6 +172,7 @@ __all__ = [
     "value_of",
     "where",
     "windows",
+    "with_plain_sizes",
     "with_rank",
     "with_shape",
 ]

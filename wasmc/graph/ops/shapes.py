@@ -11,7 +11,7 @@ from wasmc.base.dims import Dim, Extremum, Shape, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.base.limits import MAX_DIM
 from wasmc.graph.core import Node, Operand, Requirement, Tensor, TensorType, expect
-from wasmc.graph.folding import apply, constant, sizes_in
+from wasmc.graph.folding import apply, constant, is_unwieldy, sizes_in
 from wasmc.graph.primitives.checks import Guard
 from wasmc.graph.primitives.elementwise import Cast
 from wasmc.graph.primitives.movement import Concat, Expand, Pad, Reshape, Slice, Transpose
@@ -53,9 +53,20 @@ def size_from(x: Tensor) -> Dim:
     if (known := sizes_in(x)) is not None:
         size: Dim = known.item()
         return size
+    return _bound(x)
+
+
+def _bound(x: Tensor) -> Symbol:
     symbol = Symbol(f"size_{x.key[:6].hex()}_{x.position}")
     Node(BindSize(symbol), (x,))
     return symbol
+
+
+def with_plain_sizes(x: Tensor) -> Tensor:
+    """`x`, with a symbol of its own for each size whose formula has grown too long."""
+    if not any(map(is_unwieldy, x.shape)):
+        return x
+    return crop(x, (0,) * x.rank, [_bound(constant(size)) if is_unwieldy(size) else size for size in x.shape])
 
 
 def require(x: Tensor, requirement: Requirement) -> Tensor:
@@ -156,8 +167,20 @@ def broadcast_shape(*shapes: Sequence[Dim]) -> Shape:
     for column in zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True):
         fixed = {size for size in column if isinstance(size, int)} - {1}
         expect(len(fixed) <= 1, f"cannot broadcast the shapes {' and '.join(str(list(s)) for s in shapes)}")
-        result.append(dims.stretched(*(a for a in column if not any(_is_capped(a, b) for b in column))))
+        kept = list(dict.fromkeys(column))
+        for size in tuple(kept):
+            if any(_is_capped(size, other) or _yields(size, other) for other in kept if other != size):
+                kept.remove(size)
+        result.append(dims.stretched(*kept))
     return tuple(result)
+
+
+def _yields(size: Dim, other: Dim) -> bool:
+    """Whether `size` is always `other` or 1. Slices such as `[-1:]` give that, as the axis may be empty."""
+    if isinstance(size, int) or isinstance(other, int):
+        return False
+    all_but_one = dims.maximum(other - 1, 0)
+    return size in (all_but_one + 1, other - all_but_one, dims.minimum(other, 1), dims.maximum(other, 1))
 
 
 def _is_capped(capped: Dim, size: Dim) -> bool:
@@ -198,6 +221,14 @@ def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: 
     """`x[start:stop:step]` along an axis, by Python's rules."""
     expect(step != 0, "the step of a slice must not be 0")
     size = x.shape[axis_of(axis, x.rank)]
+    if (
+        step == 1
+        and isinstance(start, int)
+        and isinstance(stop, int)
+        and -MAX_DIM < stop < 0 <= start < MAX_DIM
+    ):
+        # The common trim, in a form that names the size once, so that a chain of them stays simple.
+        return narrow(x, axis, start, dims.maximum(size + stop - start, 0))
     low, high = (0, size) if step > 0 else (-1, size - 1)
 
     def clamp(position: Dim | None, default: Dim) -> Dim:
@@ -210,6 +241,8 @@ def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: 
 
     first, last = clamp(start, low if step > 0 else high), clamp(stop, high if step > 0 else low)
     step = max(-MAX_DIM, min(step, MAX_DIM))
+    if step > 0 and last == size and isinstance(start, int) and 0 <= start < MAX_DIM:
+        first = start
     length = dims.maximum(dims.ceil_div((last - first) * int(np.sign(step)), abs(step)), 0)
     return narrow(x, axis, first, length, step)
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from wasmc.base import dims
 from wasmc.base.dims import Dim
-from wasmc.base.limits import MAX_TENSOR_BYTES
 from wasmc.frontend.onnx.arguments import fixed
 from wasmc.frontend.onnx.operators.slicing import pad_or_crop
 from wasmc.frontend.onnx.registry import operator
 from wasmc.frontend.onnx.windows import Window, channels_first, channels_last
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
+
+_MAX_GROWTH = 2  # of one axis of stored weights. Sparser ones are spread out when the model loads.
 
 
 def window_of(weights: Tensor, kernel_shape: Sequence[int] = (), **geometry: Any) -> Window:
@@ -107,9 +108,7 @@ def _spread(weights: Tensor, axis: int, gap: int, length: int) -> Tensor:
     if weights.shape[axis] == length:
         return weights
     moved = ops.move_axis(weights, axis, 0)
-    size = fixed([moved.size // moved.shape[0] * length * moved.dtype.itemsize], "weights' shape")[0]
-    expect(size <= MAX_TENSOR_BYTES, "its strides and dilations are too large")
-    if (known := ops.value_of(moved)) is None:
+    if (known := ops.value_of(moved)) is None or length > _MAX_GROWTH * len(known):
         zeros = ops.full((length, *moved.shape[1:]), 0, moved.dtype)
         return ops.move_axis(ops.scatter(zeros, ops.iota(moved.shape[0]) * gap, moved), 0, axis)
     spread = np.zeros((length, *known.shape[1:]), known.dtype)

@@ -26,8 +26,8 @@ from wasmc.graph.core import Tensor
 _OPSET = 10  # the last in which Clip has its bounds as attributes
 
 
-def _standard(name: str, opset: int = _OPSET) -> Callable[..., Any]:
-    if (found := find_operator("", name, opset)) is None:
+def _standard(name: str) -> Callable[..., Any]:
+    if (found := find_operator("", name, _OPSET)) is None:
         raise UnsupportedError(f"the operator {name!r} is not supported")
     return found.build
 
@@ -68,17 +68,17 @@ def _quantized(y: Tensor, like: Tensor, scale: Tensor, zero: Tensor | None = Non
 
 
 def _between_quantized(
-    name: str, count: int, /, *operands: Tensor, channels_last: int = 0, opset: int = 13, **attributes: Any
+    name: str, count: int, /, *operands: Tensor, channels_last: int = 0, **attributes: Any
 ) -> Value:
     """The operands are each input with its scale and zero point, then those of the output."""
     unsupported_unless(not channels_last, "channels_last")
-    y = _standard(name, opset)(*_dequantized(operands[: 3 * count]), **attributes)
+    y = _standard(name)(*_dequantized(operands[: 3 * count]), **attributes)
     return _quantized(y, operands[0], *operands[3 * count :])
 
 
 for _name in ("Add", "Mul"):
     operator(f"QLinear{_name}", domain=MICROSOFT)(partial(_between_quantized, _name, 2))
-for _name in ("Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool"):
+for _name in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool"):
     operator(f"QLinear{_name}", domain=MICROSOFT)(partial(_between_quantized, _name, 1))
 
 

@@ -81,17 +81,18 @@ def concat_from_sequence(items: Items, *, axis: int, new_axis: int = 0) -> Tenso
 @operator("SplitToSequence", raw=True)
 def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1) -> Items:
     axis = ops.axis_of(axis, x.rank)
-    size, lengths = x.shape[axis], split
+    size, lengths, each = x.shape[axis], split, dims.total(())
     if lengths is None or lengths.rank == 0:
         each = 1 if lengths is None else ops.size_from(ops.validate(lengths, lengths > 0, "a part is empty"))
         lengths = ops.minimum(size - ops.iota(dims.ceil_div(size, each), DType.I64) * each, each)
     drop = split is None and not keepdims
     if isinstance(lengths.size, int) and lengths.size <= _MAX_LISTED:
         return [ops.squeeze(part, axis) if drop else part for part in split_by(x, axis, sizes(lengths))]
-    items = ragged.cut(x, axis, lengths)
-    kept = [i for i in range(x.rank) if i != axis or not drop]
-    shapes = ops.lookup(items.shapes, ops.constant(kept, DType.I32), 1)
-    return Ragged(items.elements, shapes, tuple(items.common[i] for i in kept))
+    if each != 1:
+        return ragged.cut(x, axis, lengths)
+    return ragged.rows_of(
+        ops.move_axis(x, axis, 0) if drop else ops.unsqueeze(ops.move_axis(x, axis, 0), 1 + axis)
+    )
 
 
 @operator("SequenceMap", raw=True)

@@ -1,0 +1,8 @@
+from pathlib import Path
+
+from wasmc.frontend.onnx.catalog import operator_table
+
+
+def test_the_docs_list_what_the_registry_has():
+    docs = Path(__file__).parents[3] / "docs" / "operators.md"
+    assert operator_table() in docs.read_text(), "paste in `python -m wasmc.frontend.onnx.catalog`"
