@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wasmc.api import compile, load
     from wasmc.bundle.bundle import Bundle
     from wasmc.frontend.tabular import converter
+    from wasmc.frontend.traced.staging import stage
 
 __all__ = [
     "Bundle",
@@ -30,6 +31,7 @@ __all__ = [
     "compile",
     "converter",
     "load",
+    "stage",
 ]
 
 # Imported on first use, so that `import wasmc` and `wasmc --help` stay quick.
@@ -38,6 +40,7 @@ _HOMES = {
     "compile": "wasmc.api",
     "converter": "wasmc.frontend.tabular",
     "load": "wasmc.api",
+    "stage": "wasmc.frontend.traced.staging",
 }
 
 

@@ -14,12 +14,16 @@ from wasmc.frontend.source import Request, Source
 from wasmc.frontend.tabular.registry import has_converter
 
 _RECORDS = "wasmc.frontend.tabular.source:read"
+_FUNCTIONS = "wasmc.frontend.traced.source:read"
 
 OBJECT_READERS: Mapping[str, str] = {
     "onnx": "wasmc.frontend.onnx.source:read",
     "sklearn": _RECORDS,
     "xgboost": _RECORDS,
     "lightgbm": _RECORDS,
+    "keras": "wasmc.frontend.frameworks.tensorflow:read",
+    "tensorflow": "wasmc.frontend.frameworks.tensorflow:read",
+    "torch": "wasmc.frontend.frameworks.pytorch:read",
 }
 """By the package that defines the model's class or one of its bases: a function `(model, request)`."""
 
@@ -30,6 +34,8 @@ FILE_READERS: Mapping[Format, str] = {
     Format.JSON: "wasmc.frontend.tabular.source:read_xgboost",
     Format.UBJSON: "wasmc.frontend.tabular.source:read_xgboost",
     Format.LIGHTGBM: "wasmc.frontend.tabular.source:read_lightgbm",
+    Format.TORCH: "wasmc.frontend.frameworks.pytorch_files:read_file",
+    Format.KERAS: "wasmc.frontend.frameworks.tensorflow:read_file",
 }
 """By the file's format: a function `(path, request)`."""
 
@@ -59,25 +65,34 @@ def naming(model: object) -> Iterator[None]:
         raise
 
 
+def is_saved_model(path: Path) -> bool:
+    return os.path.isfile(path / "saved_model.pb")  # noqa: PTH113 (it raises nothing)
+
+
+def package_of(model: object) -> str:
+    """The key in `OBJECT_READERS` that goes for the model, or an empty string."""
+    packages = (base.__module__.partition(".")[0] for base in type(model).__mro__)
+    return next((package for package in packages if package in OBJECT_READERS), "")
+
+
 def _file_reader(path: Path, request: Request) -> str:
-    found = identify(path)
+    found = Format.KERAS if is_saved_model(path) else identify(path)
     if found is Format.PICKLE and not request.trust_pickle:
         raise InputError(
             "the file is a pickle, and loading one runs whatever code it holds. If you trust where it came "
             "from, pass --trust-pickle (in Python, trust_pickle=True). A skops file needs no such trust."
         )
-    if found not in FILE_READERS:
-        raise UnsupportedError(f"the file is {found.value}, which wasmc does not read. Export it to ONNX.")
     return FILE_READERS[found]
 
 
 def _object_reader(model: object) -> str:
     if has_converter(model):
         return _RECORDS
-    for base in type(model).__mro__:
-        if reader := OBJECT_READERS.get(base.__module__.partition(".")[0]):
-            return reader
+    if package := package_of(model):
+        return OBJECT_READERS[package]
+    if callable(model) and not isinstance(model, type):
+        return _FUNCTIONS
     raise UnsupportedError(
-        f"wasmc cannot compile a value of type {type(model).__name__}. Give the path of a model file, or a "
-        f"model from one of these packages: {', '.join(OBJECT_READERS)}."
+        f"wasmc cannot compile a value of type {type(model).__name__}. Give the path of a model file, a "
+        f"function, or a model from one of these packages: {', '.join(OBJECT_READERS)}."
     )

@@ -11,7 +11,7 @@ from wasmc.graph.core import Node, Tensor
 from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.lowered import Once
 from wasmc.graph.primitives.reduction import Softmax
-from wasmc.passes import algebra, contractions, recognition, simplify
+from wasmc.passes import algebra, contractions, recognition, scalers, simplify
 from wasmc.passes.destinations import paste_parts, share_padding
 from wasmc.passes.fusion import Fusion, fuse
 from wasmc.passes.horizontal import join_siblings
@@ -27,6 +27,7 @@ _OPTIONAL_RULES: dict[str, tuple[Rule, ...]] = {
     "layout": (sink_transpose, normalize_in_place),
     "algebra": algebra.RULES,
     "recognition": recognition.RULES,
+    "scalers": scalers.RULES,
 }
 
 OPTIMIZATIONS = (*_OPTIONAL_RULES, "horizontal", "winograd", "attention", "fusion")

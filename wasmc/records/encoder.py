@@ -12,6 +12,7 @@ import numpy as np
 
 from wasmc.base.dtypes import Array
 from wasmc.base.errors import InputError
+from wasmc.records import dates
 from wasmc.records.columns import quoted
 from wasmc.records.schema import RECORDS, UNSEEN, Column, Schema
 
@@ -66,6 +67,8 @@ class Encoder:
         column, codes = self.schema.columns[position], self._codes[position]
         if column.kind == "number" and values.dtype.kind in "biuf":
             return values
+        if column.kind == "date" and values.dtype.kind == "M":
+            return dates.microseconds_in(values)
         encoded: list[float] = []
         for value in values if values.dtype.kind in "mM" else values.tolist():
             try:
@@ -98,6 +101,10 @@ def _encode(value: Any, column: Column, codes: dict[str, int]) -> float:
         if (number := to_number(value)) is None:
             raise _RefusedError("a number")
         return number
+    if column.kind == "date":
+        if (moment := dates.read_date(value)) is None:
+            raise _RefusedError(dates.EXPECTED)
+        return moment
     if isinstance(value, str) and (column.kind == "text" or column.unseen):
         return UNSEEN if column.kind == "category" else 0
     if column.kind == "text":

@@ -11,6 +11,7 @@ from wasmc.base.dtypes import Array
 from wasmc.base.errors import InputError
 from wasmc.frontend.tabular.columns import Field
 from wasmc.frontend.tabular.model import RecordModel
+from wasmc.records import dates
 from wasmc.records.columns import records_in
 from wasmc.records.encoder import is_missing, to_number
 from wasmc.records.schema import Schema
@@ -33,6 +34,8 @@ def rows_of(sample: Any, schema: Schema, limit: int) -> Rows:
                 continue
             if kind == "number" and values.dtype.kind in "biuf":
                 target[:, i] = values.astype(np.float64)
+            elif kind == "date" and values.dtype.kind == "M":
+                target[:, i] = list(map(dates.iso_text, dates.microseconds_in(values)))
             else:
                 cells = (_cell(value, kind, schema.columns[i].name) for value in values.tolist())
                 target[:, i] = np.fromiter(cells, object, length)
@@ -42,6 +45,8 @@ def rows_of(sample: Any, schema: Schema, limit: int) -> Rows:
 def _cell(value: Any, kind: str, name: str) -> Any:
     if is_missing(value):
         return np.nan if kind == "number" else None
+    if kind == "date" and (moment := dates.read_date(value)) is not None:
+        return dates.iso_text(moment)
     cell = to_number(value) if kind == "number" else value if isinstance(value, str) else None
     if cell is None:
         raise InputError(f"column {name!r} has {value!r}, and the model expects a {kind}")
@@ -85,6 +90,8 @@ def for_original(rows: Rows, model: RecordModel) -> Any:
 
 
 def _typed(values: Array, field: Field) -> Array:
+    if field.kind == "date":
+        return values.astype(field.dtype if field.dtype.startswith("datetime64") else object)
     if field.kind in ("category", "text") or field.dtype == "object":
         levels = {float(level): level for level in field.levels}
         spelled = (field.null if is_missing(value) else levels.get(value, value) for value in values)

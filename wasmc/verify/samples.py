@@ -18,12 +18,14 @@ _FIRST_ROWS = 4
 
 
 def sample_feed(sample: Any, interface: Interface, constants: Collection[str] = ()) -> Feed:
-    """`sample` is a file, a dict by input name, a DataFrame, or the array of a model's only input."""
+    """`sample` is a file, a dict by input name, a tuple of arrays, a DataFrame, or the only input."""
     ports = interface.inputs
     if isinstance(sample, Path):
         sample = read_feed(sample, ports)
     elif hasattr(sample, "columns") and all(port.name in sample.columns for port in ports):
         sample = {port.name: np.reshape(sample[port.name], (-1, 1)[: len(port.shape)]) for port in ports}
+    elif isinstance(sample, tuple) and len(sample) == len(ports) and hasattr(sample[0], "shape"):
+        sample = {port.name: value for port, value in zip(ports, sample, strict=True)}
     elif not isinstance(sample, Mapping):
         if len(ports) != 1:
             names = ", ".join(repr(port.name) for port in ports)

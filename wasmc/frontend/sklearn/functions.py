@@ -32,7 +32,9 @@ def applied(function: Any, keywords: Mapping[str, Any] | None, x: Data, scope: S
         return x
     name = getattr(function, "__name__", type(function).__name__)
     if not isinstance(function, np.ufunc) or name not in UFUNCS or keywords:
-        raise UnsupportedError(f"its function {name} is not one of NumPy's ufuncs of one argument")
+        from wasmc.frontend.traced.estimators import transformed  # most pipelines need no tracer
+
+        return transformed(function, keywords or {}, x, scope)
     if isinstance(x, Sparse):
         if function(0.0) != 0:
             raise UnsupportedError(f"{name} of a sparse matrix is not sparse")

@@ -14,7 +14,9 @@ from wasmc.records.schema import Schema
 
 def read_records(path: Path, schema: Schema) -> dict[str, Array]:
     """The columns that the model reads, by name."""
-    columns = [Column(c.name, "category" if c.kind == "date" else c.kind, c.categories) for c in schema.columns]
+    columns = [
+        Column(c.name, "category" if c.kind == "date" else c.kind, c.categories) for c in schema.columns
+    ]
     if schema.form == "single" and (columns[0].name, columns[0].kind) == ("text", "text"):
         return {"text": np.array(read_texts(path), object)}
     by_name = schema.form == "named" or (schema.form == "single" and columns[0].kind == "text")

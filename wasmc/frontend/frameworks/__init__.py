@@ -1,0 +1,1 @@
+"""PyTorch and TensorFlow. Their own exporters write ONNX, and the framework itself stays the reference."""

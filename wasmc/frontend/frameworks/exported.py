@@ -1,0 +1,133 @@
+"""What the frameworks share: their samples, the names of their sizes, and the way from ONNX to a source."""
+
+from __future__ import annotations
+
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnx
+
+from wasmc.base import dims
+from wasmc.base.errors import UnsupportedError, WasmcError
+from wasmc.data.arrays import read_arrays
+from wasmc.frontend.onnx.ports import read_inputs
+from wasmc.frontend.onnx.reader import read_onnx
+from wasmc.frontend.source import Reference, Request, Source
+from wasmc.graph import ops
+from wasmc.graph.core import Node, Requirement
+from wasmc.graph.graph import Graph, GraphBuilder
+from wasmc.graph.primitives.checks import Check
+
+Arguments: TypeAlias = dict[int | str, Any]
+"""The inputs of a call, by position or by name."""
+
+TOLERANCE = 1e-4
+_HALF_TOLERANCE = 1e-2
+_PACKAGES = {"torch": ("torch", "onnxscript"), "tensorflow": ("tensorflow", "tf2onnx"), "keras": ("keras",)}
+
+
+@dataclass(frozen=True)
+class Exported:
+    model: onnx.ModelProto
+    reference: Reference
+    pack: Callable[[Sequence[Any]], Any]
+    """Arranges the outputs as the original returns them."""
+    limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The range of each named size for which the exporter vouches."""
+
+    def source(self, request: Request) -> Source:
+        graph = read_onnx(self.model, request.dims, request.constants)
+        if pinned := _pinned(graph):
+            graph = read_onnx(self.model, {**request.dims, **pinned}, request.constants)
+        graph = _limited(graph, self.limits, {**request.dims, **pinned})
+        inputs = read_inputs(self.model.graph, request.dims, request.constants)
+        bound = {name: value for name, x in inputs.items() if (value := ops.value_of(x)) is not None}
+        reference = replace(self.reference, run=lambda feed: self.reference.run({**feed, **bound}))
+        half = any(weights.data_type == onnx.TensorProto.FLOAT16 for weights in self.model.graph.initializer)
+        return Source(graph, (reference,), _HALF_TOLERANCE if half else TOLERANCE)
+
+
+def _pinned(graph: Graph) -> dict[str, int]:
+    """The sizes that the exporter left dynamic although the weights fix them, as the channels of an image."""
+    declared = {size for x in graph.inputs for size in x.shape}
+    equal = (n.op.requirement for n in graph.nodes if isinstance(n.op, Check) and n.op.requirement.exact)
+    pairs = (pair for own in equal for pair in ((own.left, own.right), (own.right, own.left)))
+    return {
+        a.name: b for a, b in pairs if isinstance(a, dims.Symbol) and a in declared and isinstance(b, int)
+    }
+
+
+def _limited(graph: Graph, limits: Mapping[str, tuple[int, int]], fixed: Mapping[str, int]) -> Graph:
+    builder = GraphBuilder(graph.inputs)
+    for name, (low, high) in limits.items():
+        size = fixed.get(name, dims.Symbol(name))
+        if isinstance(size, dims.Symbol) and size not in graph.symbols:
+            continue
+        message = (f"the size {name!r} is ", size, f", and the model was exported for {low} to {high}")
+        for requirement in (Requirement(low, size, message, False), Requirement(size, high, message, False)):
+            if not requirement.holds:
+                builder.add(Node(Check(requirement), ()))
+    builder.add(*graph.nodes)
+    return builder.finish(graph.outputs, graph.output_names)
+
+
+def require(*extras: str) -> None:
+    """Says how to install the packages of an extra, if one is missing."""
+    if absent := [name for extra in extras for name in _PACKAGES[extra] if find_spec(name) is None]:
+        raise UnsupportedError(
+            f"this model needs {' and '.join(absent)}. Install {'them' if absent[1:] else 'it'} with: "
+            f"pip install 'wasmc[{extras[0]}]'"
+        )
+
+
+def arguments_of(sample: Any) -> Arguments:
+    """A tuple holds inputs by position, a dict by name, and anything else is the only input."""
+    sample = read_arrays(sample) if isinstance(sample, Path) else sample
+    if isinstance(sample, Mapping):
+        return dict(sample)
+    return dict(enumerate(sample if isinstance(sample, tuple) else [sample]))
+
+
+def size_name(rank: int, axis: int, channels_first: bool) -> str:
+    space = {4: ("height", "width"), 5: ("depth", "height", "width")}.get(rank, ())
+    if rank <= 3:
+        return ("batch", "sequence", "length")[axis]
+    names = ("batch", "channels", *space) if channels_first else ("batch", *space, "channels")
+    return names[axis] if axis < len(names) else f"axis{axis}"
+
+
+def output_names(paths: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """`paths` are the keys that lead to each output, and are empty or digits where it has no name."""
+    names = [path if path[:1].isalpha() else f"output_{path}".rstrip("_") for path in paths]
+    return [f"output_{name}" if name in taken else name for name in names]
+
+
+@contextmanager
+def running(what: str, advice: str) -> Iterator[None]:
+    """Keeps a framework's chatter to itself, and turns its failure into one message."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()) as sink,
+            redirect_stderr(sink),
+        ):
+            yield
+    except WasmcError:
+        raise
+    except Exception as error:  # each framework has exceptions of its own
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        text = " ".join(str(cause).split())[:400].rstrip(".")
+        raise UnsupportedError(f"{what}: {type(cause).__name__}: {text}. {advice}") from error
+    finally:
+        logging.disable(level)

@@ -1,0 +1,243 @@
+"""What works on cells of every kind: ufuncs, choosing between values, and looking them up."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wasmc.base.dtypes import DType
+from wasmc.frontend.tabular.columns import MISSING, Categories
+from wasmc.frontend.traced import arithmetic, dates
+from wasmc.frontend.traced.cells import (
+    BOOL,
+    FLOAT,
+    INT,
+    Cell,
+    Choice,
+    Known,
+    Number,
+    Text,
+    Time,
+    constant,
+    looked_up,
+    missing_in,
+    number,
+    positions_in,
+    settled,
+    tensor_of,
+)
+from wasmc.frontend.traced.refusals import Refusal
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.records.encoder import is_missing
+
+_MIRRORED = {
+    "less": "greater",
+    "greater": "less",
+    "less_equal": "greater_equal",
+    "greater_equal": "less_equal",
+}
+
+
+def together(cells: Sequence[Cell]) -> list[Known]:
+    examples = [level for cell in cells if isinstance(cell, Choice) for level in cell.levels]
+    return [settled(cell, examples) for cell in cells]
+
+
+def apply_ufunc(ufunc: Any, cells: Sequence[Cell], pandas: bool = True) -> Known:
+    name, operands = ufunc.__name__, together(cells)
+    if any(isinstance(x, Time) for x in operands):
+        return dates.calculate(name, operands)
+    if name in arithmetic.COMPARISONS and any(isinstance(x, Choice | Text) for x in operands):
+        return _compared(name, *operands)
+    return arithmetic.calculate(ufunc, [number(x, name) for x in operands], pandas)
+
+
+def _compared(name: str, a: Known, b: Known) -> Number:
+    if not isinstance(a, Choice | Text) or not tensor_of(a).rank or isinstance(b, Text):
+        name, a, b = _MIRRORED.get(name, name), b, a
+    levels = b.levels if isinstance(b, Choice) else ()
+    if isinstance(b, Number) and (known := ops.value_of(b.values)) is not None and not known.ndim:
+        b, levels = Choice(ops.constant(0, DType.I32), ()), (known.item(),)
+    if not isinstance(b, Choice):
+        raise Refusal(
+            "two columns of strings cannot be compared, because the module knows only the strings that the "
+            "code names. Turn both into numbers with `.map({...})`, and compare those."
+        )
+    if name in ("equal", "not_equal"):
+        same = ops.equal(positions_in(a, levels), b.codes) & (b.codes >= 0)
+        result = same if name == "equal" else ~same
+        if isinstance(a, Text) and a.nullable:
+            return Number(ops.where(missing_in(a), np.nan, ops.cast(result, DType.F64)), BOOL, True)
+        return Number.of(result)
+    if not (isinstance(a, Choice) and a.ordered and set(levels) <= set(a.levels)):
+        raise Refusal(
+            "these strings have no order that the code states. Use `.isin([...])`, or give them one with "
+            "`.astype(pd.CategoricalDtype([...], ordered=True))`."
+        )
+    rank = positions_in(replace(b, levels=levels), a.levels)
+    return Number.of(arithmetic.COMPARISONS[name](a.codes, rank) & (a.codes >= 0) & (rank >= 0))
+
+
+def choose(mask: Tensor, if_true: Cell, if_false: Cell, pandas: bool = True) -> Known:
+    """pandas keeps the type of a column if that holds the other value. NumPy promotes as in arithmetic."""
+    a, b = together([if_true, if_false])
+    if like := next((x for x in (a, b) if isinstance(x, Time)), None):
+        a, b = dates.as_time(a, like), dates.as_time(b, like)
+        if isinstance(a, Time) and isinstance(b, Time):
+            return Time(ops.where(mask, a.values, b.values), like.span)
+    elif isinstance(a, Number) and isinstance(b, Number):
+        dtype = _holding(a, b) if pandas else common_type([a, b])
+        plain = a.values.dtype is b.values.dtype is DType.BOOL
+        first, second = (x.values if plain else x.held_as(dtype) for x in (a, b))
+        return Number(ops.where(mask, first, second), dtype, pandas and (a.nullable or b.nullable))
+    else:
+        return _choose_words(mask, a, b)
+    raise Refusal("it mixes dates with other values in one column. Take a part first, such as `.dt.year`.")
+
+
+def common_type(numbers: Iterable[Number]) -> np.dtype[Any]:
+    return np.result_type(*(x.dtype if x.literal is None else x.literal for x in numbers))
+
+
+def _holding(a: Number, b: Number) -> np.dtype[Any]:
+    for column, other in ((a, b), (b, a)):
+        if other.literal is not None and column.dtype.kind != "b":
+            with np.errstate(all="ignore"):
+                held = np.float64(other.literal).astype(column.dtype).item()
+            if (
+                held == other.literal
+                or column.dtype.kind == "f"
+                or (column.nullable and is_missing(other.literal))
+            ):
+                return column.dtype
+    return np.result_type(a.dtype, b.dtype)
+
+
+def _choose_words(mask: Tensor, a: Known, b: Known) -> Known:
+    first, second = _words(a), _words(b)
+    texts = [x for x in (first, second) if isinstance(x, Text)]
+    choices = [x for x in (first, second) if isinstance(x, Choice)]
+    levels = tuple(dict.fromkeys(level for x in choices for level in x.levels))
+    if not texts:
+        like = next((x for x in choices if x.categorical), choices[0])
+        levels = tuple(dict.fromkeys((*like.levels, *levels)))
+        return replace(
+            like, codes=ops.where(mask, *(positions_in(x, levels) for x in choices)), levels=levels
+        )
+    vocabulary = texts[0].words.vocabulary
+    if texts[-1].words.vocabulary is not vocabulary or not all(isinstance(word, str) for word in levels):
+        raise Refusal(
+            "it mixes a column of strings with another column or with numbers. Narrow each to known values "
+            "with `.map({...})` first."
+        )
+    for word in levels:
+        vocabulary.add(word)
+    words = list(vocabulary.codes)
+    codes = (x.words.codes if isinstance(x, Text) else positions_in(x, words) for x in (first, second))
+    return Text(Categories(ops.where(mask, *codes), vocabulary), texts[0].nullable)
+
+
+def _words(cell: Known) -> Choice | Text:
+    if isinstance(cell, Choice | Text):
+        return cell
+    if isinstance(cell, Number) and cell.literal is not None:
+        absent = is_missing(cell.literal)
+        return Choice(ops.constant(MISSING if absent else 0, DType.I32), () if absent else (cell.literal,))
+    raise Refusal(
+        "it mixes strings and numbers in one column. Turn the strings into numbers with `.map({...})`."
+    )
+
+
+def filled(cell: Cell, value: Cell) -> Known:
+    known, value = together([cell, value])
+    result = choose(~missing_in(known), known, value)
+    if (
+        isinstance(known, Number)
+        and isinstance(result, Number)
+        and known.origin
+        and not tensor_of(value).rank
+    ):
+        return replace(result, origin=replace(known.origin, filled=True))
+    return result
+
+
+def clipped(cell: Cell, lower: Cell, upper: Cell) -> Cell:
+    """As pandas does it: a missing limit is none, and two numbers in the wrong order change places."""
+    limits = [ops.value_of(x.values) if isinstance(x, Number) else None for x in (lower, upper)]
+    if limits[0] is not None and limits[1] is not None and (limits[0] > limits[1]).all():
+        lower, upper = upper, lower
+    for limit, beyond in ((lower, np.less), (upper, np.greater)):
+        if not (isinstance(limit, Number) and limit.literal != limit.literal):
+            outside = arithmetic.mask_of(number(apply_ufunc(beyond, [cell, limit]), "clip"))
+            cell = choose(~outside, cell, limit)
+    return cell
+
+
+def among(cell: Cell, values: Iterable[Any], pandas: bool = True) -> Number:
+    if isinstance(values, str):
+        raise TypeError("isin takes a list, not a string")
+    keys = list(values)
+    known = settled(cell, keys)
+    found = positions_in(known, keys) >= 0
+    nullable = isinstance(known, Number | Text) and known.nullable
+    if isinstance(known, Number):  # None is not NaN here, and NaN is not NA
+        keys = [key for key in keys if type(key).__name__ == "NAType"] if nullable else keys
+        keys = [key for key in keys if key is not None]
+    if pandas and any(map(is_missing, keys)):
+        found |= missing_in(known)
+    return Number(found, BOOL, nullable and isinstance(known, Number))
+
+
+def mapped(cell: Cell, mapping: Mapping[Any, Any]) -> Known:
+    """`Series.map`."""
+    default = (
+        mapping.default_factory() if isinstance(mapping, defaultdict) and mapping.default_factory else None
+    )
+    if hasattr(mapping, "__missing__") and not isinstance(mapping, defaultdict):
+        raise Refusal(
+            "this mapping makes up values for keys that it lacks. Use a dict, and then `.fillna(...)`."
+        )
+    known = settled(cell, mapping)
+    pairs = list(mapping.items())
+    if isinstance(known, Number) and not isinstance(mapping, defaultdict):  # to pandas, True is not 1
+        flags = known.dtype.kind == "b"
+        pairs = [
+            pair for pair in pairs if is_missing(pair[0]) or isinstance(pair[0], bool | np.bool_) == flags
+        ]
+    absent = next((value for key, value in pairs if is_missing(key)), default)
+    positions = positions_in(known, [key for key, _ in pairs])
+    positions = ops.where(ops.equal(positions, MISSING), len(pairs), positions)
+    return looked_up(positions, [*(value for _, value in pairs), absent], default)
+
+
+def replaced(cell: Cell, mapping: Mapping[Any, Any]) -> Cell:
+    """`Series.replace`. Keys of another kind than the column's change nothing."""
+    known = result = settled(cell, mapping)
+    for key, value in mapping.items():
+        if is_missing(key) or isinstance(key, str) == isinstance(known, Text | Choice):
+            mask = missing_in(known) if is_missing(key) else positions_in(known, [key]) >= 0
+            result = choose(~mask, result, constant(value))
+    return result
+
+
+def edges_below(x: Number, edges: Sequence[float], inclusive: bool) -> Number:
+    """How many of the ascending `edges` lie below each value. NaN lies above them all."""
+    values = ops.cast(x.values, DType.F64)
+    beyond = operator.lt if inclusive else operator.le
+    count = ops.full(values.shape, len(edges), DType.F64)
+    for edge in edges:
+        count -= ops.cast(beyond(values, float(edge)), DType.F64)
+    return Number(count, INT)
+
+
+def without_nan(x: Number, nan: float, posinf: float | None, neginf: float | None) -> Number:
+    top = float(np.finfo(x.dtype if x.dtype.kind == "f" else FLOAT).max)
+    result = ops.where(ops.equal(x.floats, np.inf), top if posinf is None else posinf, x.floats)
+    result = ops.where(ops.equal(x.floats, -np.inf), -top if neginf is None else neginf, result)
+    return Number(ops.where(missing_in(x), nan, result), x.dtype)

@@ -1,0 +1,124 @@
+"""Traces a function over a DataFrame, a matrix or a vector. Its bundle has `predict`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from wasmc.base.dims import resolve
+from wasmc.base.dtypes import DType
+from wasmc.base.errors import InputError
+from wasmc.frontend.source import Source
+from wasmc.frontend.tabular.columns import Input
+from wasmc.frontend.tabular.model import Conversion, RecordModel
+from wasmc.frontend.tabular.prediction import Labels, Prediction
+from wasmc.frontend.tabular.samples import fields_for
+from wasmc.frontend.tabular.source import source_of
+from wasmc.frontend.traced.cells import Cell, Choice, Number, Text, Time, number, settled
+from wasmc.frontend.traced.estimators import SparseMatrix, traced_from
+from wasmc.frontend.traced.original import call_original
+from wasmc.frontend.traced.rebinding import rebound
+from wasmc.frontend.traced.refusals import Refusal, checked, explained
+from wasmc.frontend.traced.series import Series
+from wasmc.frontend.traced.values import Trace, Traced
+from wasmc.graph import ops
+from wasmc.graph.core import Tensor
+from wasmc.graph.primitives.movement import Slice, Take
+
+
+def trace_records(function: Any, sample: Any) -> Source:
+    if not sample.shape or not all(sample.shape):
+        raise InputError("the sample must have at least one row and one column.")
+    fields, form = fields_for(function, sample)
+    framed = hasattr(sample, "columns")
+    if form == "single" and sample.ndim == 2:
+        form = "named" if framed and isinstance(sample.columns[0], str) else "positional"
+    conversion = Conversion(fields, form)
+    trace = Trace(conversion.scope, conversion.rows)
+    cells = [Input(conversion.records, i, field) for i, field in enumerate(fields)]
+    if framed:
+        argument = resolve_name("wasmc.frontend.traced.frame:Frame").of(trace, sample.columns, cells)
+    elif hasattr(sample, "iloc"):
+        argument = Series(trace, cells[0], sample.name)
+    else:
+        argument = traced_from(trace, conversion.x)
+    with explained():
+        prediction = Prediction(_result(rebound(function)(argument)))
+    converted = conversion.finish(prediction)
+    if _release_unread(converted, conversion.records):
+        converted = conversion.finish(prediction)
+    converted = replace(converted, original=partial(call_original, function, fields, sample))
+    return replace(source_of(converted), tolerance=trace.tolerance)
+
+
+def _result(value: Any) -> Tensor | Labels:
+    if isinstance(value, Mapping | tuple | list):
+        raise Refusal("it returns several results. Put them side by side with `pd.DataFrame({...})`.")
+    if not isinstance(value, Traced):
+        raise Refusal(f"it returns a {type(value).__name__} that does not depend on its argument.")
+    if isinstance(value, SparseMatrix):
+        value = value.toarray()
+    if value.ndim > 2 or value.sizes[0] != value.trace.rows:
+        raise Refusal(f"it returns the shape {list(value.sizes)}. Return a value or a vector for each row.")
+    if value.ndim == 1:
+        cells = [settled(value.cell)]
+    elif isinstance(whole := getattr(value, "contents", None), Number) and whole.dtype.kind != "b":
+        return whole.floats
+    else:
+        cells = list(map(settled, value.split()))
+    if any(isinstance(cell, Text | Time) for cell in cells):
+        raise Refusal(
+            "it returns dates, or strings from its input, and a module returns only numbers and the strings "
+            "that the code names. Leave that column out, or narrow it with `.map({...})`."
+        )
+    labelled = [
+        isinstance(cell, Choice) or (isinstance(cell, Number) and cell.dtype.kind == "b") for cell in cells
+    ]
+    if all(labelled):
+        positions, classes = zip(*map(_labels, cells), strict=True)
+        return Labels(positions[0] if value.ndim == 1 else ops.stack(positions, 1), classes)
+    if any(isinstance(cell, Choice) and any(isinstance(x, str) for x in cell.levels) for cell in cells):
+        raise Refusal("it returns strings beside numbers. Compile a function for each, or return codes.")
+    return number(value.cell, "the result").floats
+
+
+def _labels(cell: Cell) -> tuple[Tensor, Any]:
+    """Positions, and the classes that they point to. None stands for a missing value."""
+    if isinstance(cell, Number):
+        if cell.values.dtype is DType.BOOL:
+            return ops.cast(cell.values, DType.I32), np.array([False, True])
+        x = cell.floats
+        x = checked(
+            x, ops.equal(x, 0) | ops.equal(x, 1) | ops.isnan(x), "a column of booleans holds a number"
+        )
+        return ops.where(ops.isnan(x), 2, ops.cast(x, DType.I32)), np.array([False, True, None])
+    assert isinstance(cell, Choice)
+    levels = [level if isinstance(level, str | int | float) else str(level) for level in cell.levels]
+    return ops.where(cell.codes < 0, len(levels), cell.codes), np.array([*levels, None], object)
+
+
+def _release_unread(model: RecordModel, records: Tensor) -> bool:
+    """A column on which neither the result nor a check depends is not asked for. True if there is one."""
+    read = {text.column for text in model.schema.texts}
+    for node in model.graph.nodes:
+        if records in node.inputs:
+            read.update(_columns_read(node.op, node.inputs, len(model.fields)))
+    unread = [field for i, field in enumerate(model.fields) if i not in read and field.kind != "unused"]
+    if records in model.graph.outputs:
+        return False
+    for field in unread:
+        field.kind = "unused"
+    return bool(unread)
+
+
+def _columns_read(op: Any, inputs: Sequence[Tensor], width: int) -> Sequence[int]:
+    if isinstance(op, Slice) and op.steps[1] == 1:
+        return range(resolve(op.starts[1], {}), resolve(op.starts[1] + op.shape[1], {}))
+    if isinstance(op, Take) and op.axis == 1 and (positions := ops.value_of(inputs[1])) is not None:
+        return list(map(int, positions.flat))
+    return range(width)

@@ -1,0 +1,97 @@
+"""`wasmc.stage`: a model that a traced function can call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from wasmc.base.errors import InputError
+from wasmc.frontend.files import Format, identify
+from wasmc.frontend.readers import is_saved_model, naming, package_of
+from wasmc.frontend.tabular.model import call_original
+from wasmc.frontend.tabular.registry import METHODS
+from wasmc.frontend.traced import estimators
+from wasmc.frontend.traced.networks import FRAMEWORKS, Network
+from wasmc.frontend.traced.numpy_functions import holds_traced
+from wasmc.frontend.traced.rebinding import rebound
+
+_LOADERS = {
+    Format.ONNX: "wasmc.frontend.onnx.loading:load_onnx",
+    Format.JSON: "wasmc.frontend.xgboost.saved:load",
+    Format.UBJSON: "wasmc.frontend.xgboost.saved:load",
+    Format.LIGHTGBM: "wasmc.frontend.lightgbm.saved:load",
+}
+_GUARDED_LOADERS = {
+    Format.TORCH: "wasmc.frontend.frameworks.pytorch_files:load",
+    Format.KERAS: "wasmc.frontend.frameworks.tensorflow:load",
+}
+
+
+def stage(model: object) -> Any:
+    """Wraps a fitted model, so that a function that calls it can be compiled. On real data it is the model.
+
+    Args:
+        model: Whatever `wasmc.compile` takes, but for the path of a pickle or a skops file.
+    """
+    if isinstance(model, str | os.PathLike):
+        with naming(model):
+            model = _loaded(Path(model))
+    return model if isinstance(model, Stage) else Stage(model)
+
+
+def _loaded(path: Path) -> Any:
+    found = Format.KERAS if is_saved_model(path) else identify(path)
+    if found in _GUARDED_LOADERS:
+        return resolve_name(_GUARDED_LOADERS[found])(path, trusted=False)
+    if found not in _LOADERS:
+        raise InputError(f"the file is {found.value}. Load it yourself, and stage the model.")
+    return resolve_name(_LOADERS[found])(path)
+
+
+class Stage:
+    """Its attributes are those of `__wrapped__`. The ones that predict also take traced data."""
+
+    def __init__(self, model: Any) -> None:
+        self.__wrapped__ = model
+        package = package_of(model)
+        self._network = Network(model, package) if package in FRAMEWORKS else None
+
+    def __reduce__(self) -> tuple[type, tuple[Any]]:
+        return Stage, (self.__wrapped__,)
+
+    def __repr__(self) -> str:
+        return f"wasmc.stage({type(self.__wrapped__).__name__})"
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if self._network:
+            return self._network.call("__call__", *args, **options)
+        return (rebound(self.__wrapped__) if holds_traced([args, options]) else self.__wrapped__)(
+            *args, **options
+        )
+
+    def __getitem__(self, key: Any) -> Any:
+        return Stage(self.__wrapped__[key])
+
+    def __getattr__(self, name: str) -> Any:
+        model = self.__wrapped__
+        if self._network and name in ("predict", "predict_on_batch", "forward", "run"):
+            return partial(self._network.call, name)
+        if name in METHODS and not self._network and (hasattr(model, name) or not hasattr(model, "fit")):
+            return self._method(name)
+        return getattr(model, name)
+
+    def _method(self, name: str) -> Callable[..., Any]:
+        model = self.__wrapped__
+
+        def method(X: Any, *args: Any, **options: Any) -> Any:
+            if holds_traced(X):
+                return estimators.call(model, name, X, *args, **options)
+            if hasattr(model, "fit") or args or options or type(X).__name__.endswith("DMatrix"):
+                return getattr(model, name)(X, *args, **options)
+            return call_original(model, name, X)
+
+        return method
