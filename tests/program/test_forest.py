@@ -25,6 +25,7 @@ CASES = {
     "vector leaves": ({"width": 7, "groups": 2}, {"width": 7}),
     "categories": ({"categories": 12, "compared": np.float64}, {"ranked": True, "long_sets": False}),
     "254 categories": ({"categories": 254, "trees": 40}, {"ranked": True, "long_sets": True}),
+    "more sets than a byte": ({"categories": 30, "trees": 99, "features": 2}, {"ranked": True}),
     "too many categories": ({"categories": 900, "trees": 40}, {"ranked": False}),
     "linear": ({"linear": True, "summed": np.float64, "groups": 2}, {"linear": True}),
     "deep": ({"splits": 256, "width": 2, "summed": np.float64}, {"ranked": False}),

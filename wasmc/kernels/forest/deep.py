@@ -24,8 +24,9 @@ def walk(
         key = keys[as_dim(layout.field(node, "column")) * stride]
         side = (key > layout.field(node, "threshold")).to(DType.I32)
         if layout.set_offset:  # at a categorical split, no key is above the threshold
-            offset = layout.field(node, "set")
-            side |= forest.bit(offset, select(offset.eq(0), 0, key))
+            offset = layout.field(node, "set").to(DType.I32)
+            code = select(offset.eq(0), 0, key.to(DType.I32))
+            side |= forest.tables.sets[as_dim(offset + (code >> 3))].to(DType.I32) >> (code & 7) & 1
         return layout.field(node, "left", as_dim(side)).to(DType.I32)
 
     walks = [(b.cursor(forest.root(tree)), keys) for tree, keys in starts]

@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
-from wasmc.kernels.forest.layout import FIRST_CODE, OTHER_CODE, Operands
+from wasmc.kernels.forest.layout import (
+    COLUMN_FIELDS,
+    CUTS,
+    FEATURE,
+    FIRST_CODE,
+    FIRST_CUT,
+    MISSING_KEY,
+    OTHER_CODE,
+    Operands,
+)
 from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Expr, Pointer, as_dim, select
 
@@ -26,7 +35,7 @@ def encode_rows(b: Builder, forest: Operands, x: Pointer, keys: Pointer, stride:
     rows = range(forest.schedule.walks)
     for start, stop, categorical in _kinds(forest):
         with b.loop(stop, start) as i:
-            column, own = b.cursor(forest.tables.columns + i * 4), b.cursor(keys + i * stride)
+            column, own = b.cursor(forest.column(i)), b.cursor(keys + i * stride)
             cells = [_Cell(column, x + row * forest.counts.features, own + row) for row in rows]
             _encode(b, forest, cells, categorical)
 
@@ -35,8 +44,10 @@ def encode_row(b: Builder, forest: Operands, x: Pointer, keys: Pointer) -> None:
     run = forest.schedule.walks
     for start, stop, categorical in _kinds(forest):
         with b.loop(stop // run, start // run) as i:
-            columns, own = b.cursor(forest.tables.columns + i * run * 4), b.cursor(keys + i * run)
-            _encode(b, forest, [_Cell(columns + 4 * j, x, own + j) for j in range(run)], categorical)
+            columns, own = b.cursor(forest.column(i * run)), b.cursor(keys + i * run)
+            _encode(
+                b, forest, [_Cell(columns + j * COLUMN_FIELDS, x, own + j) for j in range(run)], categorical
+            )
 
 
 def _kinds(forest: Operands) -> list[tuple[Dim, Dim, bool]]:
@@ -46,12 +57,12 @@ def _kinds(forest: Operands) -> list[tuple[Dim, Dim, bool]]:
 
 def _encode(b: Builder, forest: Operands, cells: Sequence[_Cell], categorical: bool) -> None:
     layout, cuts = forest.layout, forest.tables.cuts
-    values = [b.var(cell.row[as_dim(cell.column[0])]) for cell in cells]
-    missing = [b.var(cell.column[3]) for cell in cells]
+    values = [b.var(cell.row[as_dim(cell.column[FEATURE])]) for cell in cells]
+    missing = [b.var(cell.column[MISSING_KEY]) for cell in cells]
     keys: list[Expr] = [b.var(_ordered(value, layout.ordered)) for value in values]
     if categorical or layout.ranked:
-        starts = [cell.column[1].to(DType.I32) for cell in cells]
-        found = _search(b, cuts, starts, cells[0].column[2].to(DType.I32), keys)
+        starts = [cell.column[FIRST_CUT].to(DType.I32) for cell in cells]
+        found = _search(b, cuts, starts, cells[0].column[CUTS].to(DType.I32), keys)
         ranks = [(at - start).to(layout.ordered) for at, start in zip(found, starts, strict=True)]
         keys = [
             select(cuts[as_dim(at)].eq(key), rank + FIRST_CODE, OTHER_CODE) if categorical else rank - 128

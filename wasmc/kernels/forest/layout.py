@@ -18,6 +18,8 @@ RANKS = 256
 """What a byte tells apart: the ranks in a column, its categories, and the leaves of a shallow tree."""
 SHORT_SET = 16
 """The bytes of a set of categories that one vector holds."""
+COLUMN_FIELDS = 6
+FEATURE, FIRST_CUT, CUTS, MISSING_KEY, FIRST_ANSWER, ANSWER_BYTES = range(COLUMN_FIELDS)
 OTHER_CODE, MISSING_CODE, FIRST_CODE = range(3)
 """The key of a category that no split names, of NaN, and of the first of the named ones."""
 
@@ -44,14 +46,17 @@ class Tables(NamedTuple, Generic[_Table]):
     ends: _Table
     """int32 `[groups + 1]`: 0, and then where each group's trees end."""
     columns: _Table
-    """`Layout.ordered` `[columns, 4]`: feature, first cut, number of cuts, and the key of NaN.
+    """`Layout.ordered` `[columns, COLUMN_FIELDS]`.
 
     The numeric columns come first. Each kind fills whole runs of `walks`, which agree in the number of cuts.
     """
     cuts: _Table
     """`Layout.ordered`: each column's ascending thresholds or categories, then the largest integer."""
     sets: _Table
-    """Bytes with one bit for each category's key, set if it goes right. Byte 0 is 0, and in no set."""
+    """Bytes with one bit for each category's key, set if it goes right. Byte 0 is 0, and in no set.
+
+    If ranked, each column's sets follow once more, transposed: `ANSWER_BYTES` of bits for each key.
+    """
     values: _Table
     """`[leaves, width]`. If linear, `[leaves, 2]` with the intercepts, and then the weight of each term."""
     terms: _Table
@@ -78,7 +83,7 @@ class Layout:
     ranked: bool
     """Whether a key is a byte, the rank among a column's cuts. Otherwise it is the value's `ordered` bits."""
     column: DType
-    """If ranked, this is a test: the number of a column above a byte that holds the threshold."""
+    """If ranked, this is a test: the number of a column above a byte for its threshold, or its set."""
     child: DType
     """How far ahead the child is, in units of `step` bytes. A leaf is 0 if ranked, and else `~leaf`."""
     counts_nodes: bool
@@ -138,7 +143,5 @@ class Operands:
     def first_leaf(self, tree: Dim) -> Expr:
         return self.tables.trees[tree * 2 + 1]
 
-    def bit(self, offset: Expr, code: Expr) -> Expr:
-        """An int32 that is 1 if the set at `offset` sends this category to the right."""
-        code = code.to(DType.I32)
-        return self.tables.sets[as_dim(offset.to(DType.I32) + (code >> 3))].to(DType.I32) >> (code & 7) & 1
+    def column(self, number: Dim) -> Pointer:
+        return self.tables.columns + number * COLUMN_FIELDS

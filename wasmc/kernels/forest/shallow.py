@@ -7,7 +7,7 @@ from functools import reduce
 from wasmc.base import dims
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
-from wasmc.kernels.forest.layout import RANKS, SHORT_SET, Operands
+from wasmc.kernels.forest.layout import ANSWER_BYTES, CUTS, FIRST_ANSWER, RANKS, SHORT_SET, Operands
 from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Expr, Intrinsic, Pointer, Var, as_dim, const, maximum, pack, select
 
@@ -63,16 +63,13 @@ def _swizzle(table: Expr, positions: Expr) -> Expr:
 def walk_row(b: Builder, forest: Operands, keys: Pointer, answers: Pointer, leaves: Pointer) -> None:
     """Takes one row down all trees, several at a time, and stores its leaf in each."""
     layout, run = forest.layout, forest.schedule.walks
-    _answer_all(b, forest, keys, answers)
+    _answer_thresholds(b, forest, keys, answers)
+    if layout.set_offset:
+        _answer_sets(b, forest, keys, answers)
 
     def side(node: Pointer) -> Expr:
         """The bytes from the step to the left to the step that the row takes."""
-        test = layout.field(node, "test").to(DType.I32)
-        answer = answers[as_dim(test)].to(DType.I32)
-        if not layout.set_offset:
-            return answer
-        offset, code = layout.field(node, "set"), keys[as_dim(test >> 8)].to(DType.U8)
-        return select(offset.eq(0), answer, forest.bit(offset, code) * layout.child.itemsize)
+        return answers[as_dim(layout.field(node, "test"))].to(DType.I32)
 
     with b.loop(dims.ceil_div(forest.counts.trees, run)) as i:
         nodes = [b.cursor(forest.root(i * run + j)) for j in range(run)]
@@ -89,7 +86,7 @@ def walk_row(b: Builder, forest: Operands, keys: Pointer, answers: Pointer, leav
             b.store(leaves + i * run + j, layout.field(node, "first", as_dim(side(node) >> 1)))
 
 
-def _answer_all(b: Builder, forest: Operands, keys: Pointer, answers: Pointer) -> None:
+def _answer_thresholds(b: Builder, forest: Operands, keys: Pointer, answers: Pointer) -> None:
     """Answers every numeric test that a split can ask, so that a step needs no comparison.
 
     A column's answers are "right" up to the row's rank and "left" from there: a window of one ramp.
@@ -99,7 +96,7 @@ def _answer_all(b: Builder, forest: Operands, keys: Pointer, answers: Pointer) -
         ramps = [
             b.cursor(forest.tables.ramp + as_dim(127 - keys[i * run + j].to(DType.I32))) for j in range(run)
         ]
-        at, cuts = b.var(const(0, DType.I32)), forest.tables.columns[i * run * 4 + 2].to(DType.I32)
+        at, cuts = b.var(const(0, DType.I32)), forest.column(i * run)[CUTS].to(DType.I32)
         with b.repeat(at < cuts):
             own = b.cursor(answers + i * run * RANKS + as_dim(at ^ 128))  # a threshold is a signed byte
             for j, ramp in enumerate(ramps):
@@ -107,3 +104,14 @@ def _answer_all(b: Builder, forest: Operands, keys: Pointer, answers: Pointer) -
                     (own + j * RANKS).of(DType.U64), b.cursor(ramp + as_dim(at)).of(DType.U64).load(lanes)
                 )
             b.set(at, at + lanes * 8)
+
+
+def _answer_sets(b: Builder, forest: Operands, keys: Pointer, answers: Pointer) -> None:
+    """Answers every categorical test: a category has a bit for each. One product spreads eight over bytes."""
+    with b.loop(forest.counts.columns, forest.counts.numeric) as i:
+        first, count = (forest.column(i)[field].to(DType.I32) for field in (FIRST_ANSWER, ANSWER_BYTES))
+        bits = b.cursor(forest.tables.sets + as_dim(first + keys[i].to(DType.U8).to(DType.I32) * count))
+        own = b.cursor(answers + i * RANKS).of(DType.U64)
+        with b.loop(as_dim(count)) as j:
+            spread = bits[j].to(DType.U64) * 0x8040201008040201 >> 7 & 0x0101010101010101
+            b.store(own + j, spread * forest.layout.child.itemsize)
