@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import SupportsInt, cast
 
 import onnx
 from onnx import AttributeProto, helper
@@ -53,5 +54,6 @@ def check_node(node: onnx.NodeProto, attributes: Attributes, schema: OpSchema) -
     for name, declared in schema.attributes.items():
         if name not in attributes:
             expect(not declared.required, f"the attribute {name!r} is missing")
-        elif attributes[name].type != int(declared.type):
-            raise ModelError(f"the attribute {name!r} must be of type {declared.type.name.lower()}")
+        elif attributes[name].type != (wanted := int(cast(SupportsInt, declared.type))):
+            kind = AttributeProto.AttributeType.Name(wanted).lower()
+            raise ModelError(f"the attribute {name!r} must be of type {kind}")

@@ -22,7 +22,7 @@ class Frame:
         outer: Frame | None = None,
         sources: Mapping[Tensor, Tensor] | None = None,
     ) -> None:
-        self.builder = GraphBuilder(inputs, outer.builder.defined if outer else ())
+        self.builder: GraphBuilder = GraphBuilder(inputs, outer.builder.defined if outer else ())
         self.outer = outer
         self.depth: int = outer.depth + 1 if outer else 0
         self.sources = sources or {}

@@ -15,7 +15,7 @@ from wasmc.frontend.onnx.values import Coded, Value
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 
-_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+_DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
 
 _MAX_SPARSE_BYTES = 256 << 20  # its size in the file says nothing about the memory that it takes
 

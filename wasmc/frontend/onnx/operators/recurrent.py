@@ -159,12 +159,12 @@ def rnn(
     hidden: Tensor | None = None,
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    def advance(f: Activation, projected: Tensor, h: Tensor, matrix: Tensor) -> list[Tensor]:
-        return [f(layer.clipped(ops.matmul(h, matrix) + projected))]
+    def advance(fs: list[Activation], projected: Tensor, h: Tensor, matrix: Tensor) -> list[Tensor]:
+        return [fs[0](layer.clipped(ops.matmul(h, matrix) + projected))]
 
     layer = _Layer(**attributes)
     directions = layer.directions(recurrence, bias, 1, ["tanh"])
-    cells = [_Cell(own + more, [matrix], partial(advance, *fs)) for matrix, own, more, fs in directions]
+    cells = [_Cell(own + more, [matrix], partial(advance, fs)) for matrix, own, more, fs in directions]
     return layer.run(x, weights, lengths, [hidden], cells)
 
 
@@ -181,7 +181,7 @@ def gru(
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     def advance(
-        f: Activation, g: Activation, projected: Tensor, h: Tensor, matrix: Tensor, more: Tensor
+        fs: list[Activation], projected: Tensor, h: Tensor, matrix: Tensor, more: Tensor
     ) -> list[Tensor]:
         """`more` is the recurrent bias if the reset comes last, and else the candidate's matrix."""
         own = _gates(projected, 3)
@@ -190,17 +190,17 @@ def gru(
             if linear_before_reset
             else _gates(ops.matmul(h, matrix), 2)
         )
-        update, reset = (f(layer.clipped(own[i] + recurrent[i])) for i in range(2))
+        update, reset = (fs[0](layer.clipped(own[i] + recurrent[i])) for i in range(2))
         gated = reset * recurrent[2] if linear_before_reset else ops.matmul(reset * h, more)
-        return [(1 - update) * g(layer.clipped(gated + own[2])) + update * h]
+        return [(1 - update) * fs[1](layer.clipped(gated + own[2])) + update * h]
 
     layer, cells = _Layer(**attributes), []
     for matrix, own, recurrent, fs in layer.directions(recurrence, bias, 3, ["sigmoid", "tanh"]):
         if linear_before_reset:
-            cells.append(_Cell(own, [matrix, recurrent], partial(advance, *fs)))
+            cells.append(_Cell(own, [matrix, recurrent], partial(advance, fs)))
         else:
             parts = [ops.narrow(matrix, 1, 0, 2 * matrix.shape[0]), _gates(matrix, 3)[2]]
-            cells.append(_Cell(own + recurrent, parts, partial(advance, *fs)))
+            cells.append(_Cell(own + recurrent, parts, partial(advance, fs)))
     return layer.run(x, weights, lengths, [hidden], cells)
 
 

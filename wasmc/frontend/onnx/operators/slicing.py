@@ -84,7 +84,7 @@ def pad(
     if mode == "constant":
         absent = value is None or (isinstance(value, Tensor) and value.size == 0)
         return pad_or_crop(x, before, after, 0 if value is None or absent else value)
-    x = pad_or_crop(x, *([dims.minimum(n, 0) for n in side] for side in (before, after)))
+    x = pad_or_crop(x, [dims.minimum(n, 0) for n in before], [dims.minimum(n, 0) for n in after])
     for axis in chosen:
         x = _pad_from_itself(x, axis, dims.maximum(before[axis], 0), dims.maximum(after[axis], 0), mode)
     return x
