@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, is_not
 from typing import TypeAlias
 
 from wasmc.base.limits import MAX_DIM
@@ -38,16 +38,18 @@ class Symbolic(Structural):
         raise NotImplementedError
 
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Symbolic):
-            return NotImplemented
-        return total((self, other))
+        if isinstance(other, int):
+            return total((self, other)) if other else self
+        return total((self, other)) if isinstance(other, Symbolic) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Symbolic):
+        if isinstance(other, int):
+            return self if other == 1 else _polynomial({m: c * other for m, c in self.terms.items()})
+        if not isinstance(other, Symbolic):
             return NotImplemented
         result: dict[Monomial, int] = {}
         for left, a in self.terms.items():
-            for right, b in terms(other).items():
+            for right, b in other.terms.items():
                 monomial = tuple(sorted(left + right, key=_by_key))
                 result[monomial] = result.get(monomial, 0) + a * b
         return _polynomial(result)
@@ -59,7 +61,12 @@ class Symbolic(Structural):
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        if not isinstance(other, Symbolic):
+            return self + -other
+        result = dict(self.terms)
+        for monomial, coefficient in other.terms.items():
+            result[monomial] = result.get(monomial, 0) - coefficient
+        return _polynomial(result)
 
     def __rsub__(self, other: int) -> Dim:
         return -self + other
@@ -79,11 +86,11 @@ class Symbolic(Structural):
 
 class Polynomial(Symbolic):
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = dict(sorted(terms.items(), key=lambda term: _rank(term[0]), reverse=True))
+        self.terms = dict(sorted(terms.items(), key=_rank, reverse=True))
         self.key = digest("polynomial", *self.terms.items())
         atoms = [atom for monomial in terms for atom in monomial]
-        self.symbols = symbols_of(atoms)
-        self.depth = max(atom.depth for atom in atoms)
+        self.symbols = frozenset().union(*[atom.symbols for atom in atoms])
+        self.depth = max([atom.depth for atom in atoms])
         self.low = self.high = 0
         for monomial, coefficient in terms.items():
             low = high = coefficient
@@ -94,10 +101,13 @@ class Polynomial(Symbolic):
             self.high += high
 
     def substitute(self, values: Substitution) -> Dim:
-        return total(
-            product(substitute(atom, values) for atom in monomial) * coefficient
-            for monomial, coefficient in self.terms.items()
-        )
+        result: dict[Monomial, int] = {}
+        for monomial, coefficient in self.terms.items():
+            factors = [substitute(atom, values) for atom in monomial]
+            changed = any(map(is_not, factors, monomial))
+            for part, scale in terms(product(factors)).items() if changed else [(monomial, 1)]:
+                result[part] = result.get(part, 0) + scale * coefficient
+        return _polynomial(result)
 
     def __repr__(self) -> str:
         text = ""
@@ -299,6 +309,8 @@ def stride_of(dim: Dim, symbol: Symbol) -> Dim | None:
 
 def at_most(smaller: Dim, larger: Dim) -> bool:
     """True if `smaller <= larger` always holds. False says only that no proof was found."""
+    if bounds(smaller)[1] <= bounds(larger)[0]:
+        return True
     return _never_negative(larger - smaller, _PROOF_STEPS)
 
 
@@ -330,8 +342,8 @@ def _polynomial(raw: dict[Monomial, int]) -> Dim:
     return Polynomial(kept)
 
 
-def _rank(monomial: Monomial) -> tuple[int, list[bytes]]:
-    return len(monomial), [atom.key for atom in monomial]
+def _rank(term: tuple[Monomial, int]) -> tuple[int, list[bytes]]:
+    return len(term[0]), list(map(_by_key, term[0]))
 
 
 def _sort_key(dim: Dim) -> tuple[bytes, int]:
@@ -391,7 +403,12 @@ def _extremum(largest: bool, dims: Iterable[Dim]) -> Dim:
 
     flat: set[Dim] = set()
     for dim in dims:
-        flat.update(dim.operands if isinstance(dim, Extremum) and dim.largest == largest else (dim,))
+        offset = terms(dim).get((), 0)
+        inner = dim - offset
+        if isinstance(inner, Extremum) and inner.largest == largest:
+            flat.update(part + offset for part in inner.operands)
+        else:
+            flat.add(dim)
     kept: list[Dim] = []
     for dim in sorted(flat, key=_sort_key):
         if not any(covers(other, dim) for other in kept):
@@ -401,4 +418,6 @@ def _extremum(largest: bool, dims: Iterable[Dim]) -> Dim:
 
 def estimate(dim: Dim) -> int:
     """A typical value, for choices that affect only speed and memory."""
+    if isinstance(dim, int):
+        return dim
     return resolve(dim, dict.fromkeys(symbols_of([dim]), _TYPICAL_SIZE))

@@ -29,6 +29,13 @@ class DType(Enum):
     F32 = "float32"
     F64 = "float64"
 
+    def __init__(self, name: str) -> None:
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.itemsize: int = self.numpy.itemsize
+        self.is_float = name[0] == "f"
+        self.is_integer = name[0] in "iu"
+        self.is_signed = name[0] in "if"  # it holds negative numbers
+
     @staticmethod
     def of(dtype: DTypeLike) -> DType:
         name = np.dtype(dtype).name
@@ -36,27 +43,6 @@ class DType(Enum):
             return DType(name)
         except ValueError:
             raise UnsupportedError(f"the element type {name} is not supported") from None
-
-    @property
-    def numpy(self) -> np.dtype[Any]:
-        return np.dtype(self.value)
-
-    @property
-    def itemsize(self) -> int:
-        return self.numpy.itemsize
-
-    @property
-    def is_float(self) -> bool:
-        return self.value[0] == "f"
-
-    @property
-    def is_integer(self) -> bool:
-        return self.value[0] in "iu"
-
-    @property
-    def is_signed(self) -> bool:
-        """Whether the type holds negative numbers."""
-        return self.value[0] in "if"
 
     @property
     def lowest(self) -> float:

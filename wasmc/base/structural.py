@@ -8,12 +8,15 @@ also keeps builds reproducible.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import numpy as np
+
+_PLAIN = (int, str, float, bytes)
 
 
 class Structural:
@@ -33,34 +36,37 @@ class Structural:
 
 def field_values(record: Any) -> list[Any]:
     """The fields of a dataclass that count towards its identity."""
-    return [getattr(record, field.name) for field in fields(record) if field.compare]
+    kind: type = type(record)
+    return [getattr(record, name) for name in _field_names(kind)]
+
+
+@cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.compare)
 
 
 def digest(*values: object) -> bytes:
-    state = hashlib.sha256()
-    for part in _parts(values):
-        state.update(part)
-    return state.digest()[:16]
+    return hashlib.sha256(_encoded(values)).digest()[:16]
 
 
-def _parts(values: tuple[object, ...]) -> Iterator[bytes | memoryview]:
+def _encoded(values: Iterable[object]) -> bytes:
+    parts = []
     for value in values:
         if isinstance(value, Structural):
-            yield b"#" + value.key
-        elif isinstance(value, Enum):
-            yield f"{value.name}.".encode()
-        elif value is None or isinstance(value, int | float | str | bytes):
-            yield f"{value!r},".encode()
+            parts.append(b"#" + value.key)
         elif isinstance(value, tuple):
-            yield b"("
-            yield from _parts(value)
-            yield b")"
+            parts.append(b"(%b)" % _encoded(value))
+        elif isinstance(value, Enum):
+            parts.append(f"{value._name_}.".encode())
+        elif value is None or isinstance(value, _PLAIN):
+            parts.append(f"{value!r},".encode())
         elif isinstance(value, np.ndarray):
-            yield f"{value.dtype.str}{value.shape}".encode()
-            yield np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+            elements = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+            parts.append(f"{value.dtype.str}{value.shape}".encode() + hashlib.sha256(elements).digest())
         elif isinstance(value, np.generic):
-            yield from _parts((value.item(),))
+            parts.append(_encoded([value.item()]))
         elif is_dataclass(value):
-            yield from _parts(((type(value).__name__, *field_values(value)),))
+            parts.append(_encoded([(type(value).__name__, *field_values(value))]))
         else:
             raise TypeError(f"a {type(value).__name__} cannot be part of an immutable value")
+    return b"".join(parts)

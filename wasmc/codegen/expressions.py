@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Protocol
 
 from wasmc.base import dims
-from wasmc.base.dims import Dim, Extremum, Polynomial, Quotient, Stretched, Symbol, Symbolic
+from wasmc.base.dims import Dim, Extremum, Monomial, Polynomial, Quotient, Stretched, Symbol, Symbolic
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import TRANSCENDENTAL, Fn
 from wasmc.codegen.instructions import Instructions, Value, literal, llvm_type
@@ -86,9 +86,7 @@ class Expressions:
         code = self.code
         if isinstance(dim, Polynomial):
             addends = [
-                self._fold(
-                    Fn.MUL, [*(self.dim(atom, dtype) for atom in monomial), literal(coefficient, dtype)]
-                )
+                self._fold(Fn.MUL, [self.dim(factor, dtype) for factor in _factors(monomial, coefficient)])
                 for monomial, coefficient in dim.terms.items()
             ]
             return self._fold(Fn.ADD, addends)
@@ -169,11 +167,12 @@ class Expressions:
         return literal(x.value, x.dtype, x.lanes)
 
     def _convert(self, x: e.Expr, dtype: DType) -> Value:
+        value = self.value(x)  # first, or a chain of float16 operations nests too deeply for Python
         if x.dtype is DType.F16:
             return self.value(convert_half(x, DType.F32).to(dtype))
         if dtype is DType.F16:
             return self.value(convert_half(x if x.dtype.is_float else x.to(DType.F32), dtype))
-        return self.code.convert(self.value(x), dtype)
+        return self.code.convert(value, dtype)
 
     def _apply(self, x: e.Apply) -> Value:
         operands = [self.value(operand) for operand in x.operands]
@@ -187,6 +186,10 @@ class Expressions:
                     ordered = (other, bound) if x.fn is Fn.MAX else (bound, other)
                     return self.code.select(self.code.apply(Fn.LT, *ordered), bound, other)
         return self.code.apply(x.fn, *operands)
+
+
+def _factors(monomial: Monomial, coefficient: int) -> tuple[Dim, ...]:
+    return monomial if monomial and coefficient == 1 else (*monomial, coefficient)
 
 
 def _beyond_int32(dim: Dim) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +26,14 @@ _FLOAT_INTRINSICS = {
 _FLOAT_PREDICATES = {Fn.EQ: "oeq", Fn.NE: "une", Fn.LT: "olt", Fn.LE: "ole"}
 
 
+@cache
 def llvm_type(dtype: DType, lanes: int = 1) -> str:
     """A float16 is only ever moved, so it is an integer here."""
     scalar = "i1" if dtype is DType.BOOL else _FLOAT_TYPES.get(dtype, f"i{dtype.itemsize * 8}")
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     text: str
     dtype: DType
     lanes: int = 1
@@ -42,7 +43,7 @@ class Value:
         return llvm_type(self.dtype, self.lanes)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{llvm_type(self.dtype, self.lanes)} {self.text}"
 
 
 def literal(number: float, dtype: DType, lanes: int = 1) -> Value:

@@ -8,7 +8,7 @@ simplifies them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
@@ -28,7 +28,7 @@ class Term(Structural):
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset[Symbol]().union(*(part.symbols for part in parts(self)))
+        return frozenset().union(*[part.symbols for part in parts(self)])
 
     def rebuilt(self: _Term, change: Callable[[Any], Any]) -> _Term:
         """A copy in which `change` has been applied to each term and symbolic size directly inside."""
@@ -36,9 +36,12 @@ class Term(Structural):
         def changed(value: object) -> object:
             if isinstance(value, tuple):
                 return tuple(map(changed, value))
-            return change(value) if isinstance(value, Term | Symbolic) else value
+            return change(value) if isinstance(value, _COMPOSITE) else value
 
         return type(self)(*map(changed, field_values(self)))
+
+
+_COMPOSITE = (Term, Symbolic)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -48,10 +51,13 @@ def term(cls: type[_Term]) -> type[_Term]:
 
 def parts(whole: Term) -> list[Term | Symbolic]:
     """The terms and symbolic sizes directly inside `whole`."""
-    flat = (
-        part for value in field_values(whole) for part in (value if isinstance(value, tuple) else (value,))
-    )
-    return [part for part in flat if isinstance(part, Term | Symbolic)]
+    found = []
+    for value in field_values(whole):
+        if isinstance(value, tuple):
+            found += [part for part in value if isinstance(part, _COMPOSITE)]
+        elif isinstance(value, _COMPOSITE):
+            found.append(value)
+    return found
 
 
 def substitute(whole: _Term, values: Substitution) -> _Term:
@@ -79,7 +85,7 @@ class Pointer(Term):
     offset: Dim = 0
 
     def __add__(self, count: Dim) -> Pointer:
-        return replace(self, offset=self.offset + count)
+        return Pointer(self.base, self.dtype, self.offset + count)
 
     def __getitem__(self, position: Dim) -> Expr:
         return (self + position).load()
@@ -227,7 +233,7 @@ class MulAdd(Expr):
 
 @term
 class Pinned(Expr):
-    """Its operand, computed right here. Left alone, LLVM delays work until an engine has to spill registers."""
+    """Its operand, computed right here. Left alone, LLVM delays work until engines spill registers."""
 
     operand: Expr
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from wasmc.base import dims
@@ -30,18 +30,24 @@ def unflatten(position: Dim, shape: Shape) -> Index:
 
 def reindex(index: Index, shape: Shape, other: Shape) -> Index:
     """The index in `other` of the element at `index` in `shape`, when one is a reshape of the other."""
-    result: list[Dim] = []
-    start = 0
-    # Axes are converted in the smallest groups of equal size, so most indices need no division.
+    return tuple(
+        position
+        for axes, others in matching_axes(shape, other)
+        for position in unflatten(flatten(index[axes], shape[axes]), other[others])
+    )
+
+
+def matching_axes(shape: Shape, other: Shape) -> Iterator[tuple[slice, slice]]:
+    """The smallest groups of axes that have one size in both. Within most, an index needs no division."""
+    start = first = 0
     for end in range(1, len(shape) + 1):
         wanted = dims.product(shape[start:end])
-        for stop in range(len(result) + 1, len(other) + 1):
-            group = other[len(result) : stop]
-            if wanted != 1 and dims.product(group) == wanted:
-                result += unflatten(flatten(index[start:end], shape[start:end]), group)
-                start = end
+        for stop in range(first + 1, len(other) + 1):
+            if wanted != 1 and dims.product(other[first:stop]) == wanted:
+                yield slice(start, end), slice(first, stop)
+                start, first = end, stop
                 break
-    return (*result, *unflatten(flatten(index[start:], shape[start:]), other[len(result) :]))
+    yield slice(start, None), slice(first, None)
 
 
 def with_axis(index: Index, axis: int, position: Dim) -> Index:

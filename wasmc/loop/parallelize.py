@@ -12,18 +12,16 @@ from dataclasses import dataclass, replace
 from wasmc.base import dims
 from wasmc.base.dims import Symbol
 from wasmc.base.dtypes import DType
-from wasmc.loop.expr import AddressOf, Expr, Load, Pointer, Var, as_dim, const, size
-from wasmc.loop.sharing import Place, shareable_loops
+from wasmc.loop.expr import Expr, Load, Pointer, Var, as_dim, const, size
+from wasmc.loop.sharing import Place, assignment, shareable_loops, value_at
 from wasmc.loop.stmt import (
     THREAD,
     THREADS,
-    Assign,
     Bind,
     Block,
     Call,
     For,
     Function,
-    Point,
     Stmt,
     Store,
     When,
@@ -111,7 +109,7 @@ class _Outliner:
         count = loop.stop - loop.start
         if dims.bounds(count * loop.cost)[1] < LEAST_SHARED_COST:
             return None
-        values = [_value(place) for place in inputs]
+        values = [value_at(place) for place in inputs]
         fields, used = [], 0
         for value in values:
             fields.append(Pointer(None, DType.U8, self._pool.record + used).of(value.dtype))
@@ -127,27 +125,17 @@ class _Outliner:
         setup: list[Stmt] = []
         for place, value, field in zip(inputs, values, fields, strict=True):
             stored = Load(value.dtype, value.lanes, field)
-            if isinstance(place, Var):
-                setup.append(Assign(place, stored))
-            elif isinstance(place, Symbol):
-                setup.append(Bind(place, stored))
-            elif apart:
+            if isinstance(place, str) and apart:
                 parameters.append(Pointer(place, DType.U8))
                 arguments.append(Pointer(None, DType.U8, as_dim(stored)))
             else:
-                setup.append(Point(place, Pointer(None, DType.U8, as_dim(stored))))
+                setup.append(assignment(place, stored))
         body = (*setup, For(loop.index, FIRST, LAST, loop.body))
         task = Function(f"{around.name}_task", (*parameters, THREAD, FIRST, LAST), body)
         call = Call(self.function(task, shares=False), (*arguments, THREAD, FIRST, LAST))
         number = self.tasks.setdefault((call,), len(self.tasks))
         share = Call(_SHARE, (number, loop.start, loop.stop, size(loop.cost, DType.F64)))
         return (*map(Store, fields, values), share)
-
-
-def _value(place: Place) -> Expr:
-    if isinstance(place, str):
-        return AddressOf(DType.U32, 1, Pointer(place, DType.U8))
-    return size(place) if isinstance(place, Symbol) else place
 
 
 def _mapped(block: Block, change: Callable[[Stmt], Block | None]) -> Block:

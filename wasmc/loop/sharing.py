@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from wasmc.base.dims import Atom, Polynomial, Symbol, Symbolic
-from wasmc.loop.expr import Computed, Load, Pointer, Term, Var, parts
+from wasmc.base.dtypes import DType
+from wasmc.loop.expr import AddressOf, Computed, Expr, Load, Pointer, Term, Var, as_dim, parts, size
 from wasmc.loop.stmt import (
     THREAD,
     THREADS,
@@ -32,6 +33,18 @@ Place: TypeAlias = "Var | Symbol | str"
 """A register, a size or a named pointer."""
 
 
+def value_at(place: Place) -> Expr:
+    if isinstance(place, str):
+        return AddressOf(DType.U32, 1, Pointer(place, DType.U8))
+    return size(place) if isinstance(place, Symbol) else place
+
+
+def assignment(place: Place, value: Expr) -> Stmt:
+    if isinstance(place, str):
+        return Point(place, Pointer(None, DType.U8, as_dim(value)))
+    return Bind(place, value) if isinstance(place, Symbol) else Assign(place, value)
+
+
 def shareable_loops(function: Function) -> tuple[dict[For, tuple[Place, ...]], set[Call]]:
     """The outermost loops that threads may share, with their inputs; and the calls that may share theirs."""
     body = function.body or ()
@@ -51,13 +64,13 @@ def shareable_loops(function: Function) -> tuple[dict[For, tuple[Place, ...]], s
                 refused.add(x)
             direct = [part for part in parts(x) if not isinstance(part, Stmt)]
             if isinstance(x, Call):
-                private = THREAD in x.symbols or not (own | stack).isdisjoint(_places(direct))
+                private = THREAD in x.symbols or not (own | stack).isdisjoint(places_in(direct))
                 (refused if private else calls).add(x)
             if THREAD in x.symbols or own:
                 pointers = (p for p in _inside(direct) if isinstance(p, Pointer) and THREAD in p.symbols)
                 own.update(p.base for p in pointers if p.base)
-                if not isinstance(x, Call) and not own.union([THREAD]).isdisjoint(_places(direct)):
-                    own.update(_set_by([x]))
+                if not isinstance(x, Call) and not own.union([THREAD]).isdisjoint(places_in(direct)):
+                    own.update(set_by([x]))
             if isinstance(x, Local) or (isinstance(x, Point) and x.pointer.base in stack):
                 stack.add(x.name)
             visit(tuple(part for part in parts(x) if isinstance(part, Stmt)))
@@ -72,16 +85,16 @@ def shareable_loops(function: Function) -> tuple[dict[For, tuple[Place, ...]], s
 def _inputs(loop: For, around: Block) -> tuple[Place, ...] | None:
     """None if the loop returns, or sets something that the code around it knows."""
     statements = list(walk((loop,)))
-    inner = _set_by(statements)
+    inner = set_by(statements)
     if any(isinstance(x, Return) for x in statements):
         return None
     outside = [part for part in _inside(around, skipped=loop) if isinstance(part, Stmt)]
-    if not inner.isdisjoint([*_places(around, skipped=loop), *_set_by(outside)]):
+    if not inner.isdisjoint([*places_in(around, skipped=loop), *set_by(outside)]):
         return None
-    return tuple(place for place in _places(loop.body) if place not in inner | {THREAD, THREADS})
+    return tuple(place for place in places_in(loop.body) if place not in inner | {THREAD, THREADS})
 
 
-def _set_by(statements: Iterable[Stmt]) -> set[Place]:
+def set_by(statements: Iterable[Stmt]) -> set[Place]:
     places: set[Place] = set()
     for x in statements:
         if isinstance(x, Assign):
@@ -95,7 +108,7 @@ def _set_by(statements: Iterable[Stmt]) -> set[Place]:
     return places
 
 
-def _places(roots: Iterable[Term | Symbolic], skipped: Stmt | None = None) -> list[Place]:
+def places_in(roots: Iterable[Term | Symbolic], skipped: Stmt | None = None) -> list[Place]:
     """All that `roots` mention, in a reproducible order."""
     places: dict[Place, None] = {}
     for part in _inside(roots, skipped):

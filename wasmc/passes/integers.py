@@ -38,10 +38,10 @@ def dequantize_late(x: Tensor, uses: Uses) -> Tensor | None:
     return ops.cast(ops.apply(x.op, left[0], right[0]), DType.F32) * (left[1] * right[1])
 
 
-def _scaled_integers(x: Tensor, per_column: bool) -> tuple[Tensor, Tensor] | None:
+def _scaled_integers(x: Tensor, per_column: bool, views: int = 8) -> tuple[Tensor, Tensor] | None:
     """`(steps, scale)` if `x` is `(bytes - zero point) * scale`, seen through views and zero padding."""
-    if isinstance(x.op, _VIEWS) or _is_zero_padding(x):
-        if (found := _scaled_integers(x.inputs[0], per_column=False)) is None:
+    if views and (isinstance(x.op, _VIEWS) or _is_zero_padding(x)):
+        if (found := _scaled_integers(x.inputs[0], per_column=False, views=views - 1)) is None:
             return None
         fill = [ops.constant(0, DType.I32)] * isinstance(x.op, Pad)
         return ops.apply(x.op, found[0], *fill), found[1]

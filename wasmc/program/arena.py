@@ -7,20 +7,28 @@ out when the run gets there.
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
+from operator import attrgetter
 
 from wasmc.base import dims
 from wasmc.base.dims import Dim, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.loop.expr import Expr, Var, maximum, size
 
+# These keep planning linear in the number of tensors.
+_MAX_SIZES = 16  # in one slot, of which none is known to be the largest
+_MAX_TRIES = 16
+
+_typical = attrgetter("typical")
+
 
 @dataclass(eq=False)
 class Slot:
     address: Var
-    known: frozenset[Symbol]  # the sizes that have a value when it is laid out
+    region: int
     sizes: list[Dim] = field(default_factory=list)
     typical: int = 0
     holders: int = 0
@@ -30,44 +38,45 @@ class Slot:
         """In float64, which cannot overflow."""
         return reduce(maximum, (size(dim, DType.F64) for dim in self.sizes))
 
-    def admit(self, wanted: Dim) -> None:
+    def admit(self, wanted: Dim) -> bool:
         if not any(dims.at_most(wanted, dim) for dim in self.sizes):
-            self.sizes = [dim for dim in self.sizes if not dims.at_most(dim, wanted)] + [wanted]
-            self.typical = max(self.typical, dims.estimate(wanted))
+            sizes = [dim for dim in self.sizes if not dims.at_most(dim, wanted)] + [wanted]
+            if len(sizes) > _MAX_SIZES:
+                return False
+            self.sizes, self.typical = sizes, max(self.typical, dims.estimate(wanted))
         self.holders = 1
+        return True
 
 
 class Arena:
-    def __init__(self, name: str, known: Iterable[Symbol]) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._known = frozenset(known)
+        self._regions = 0
+        self._known_from: dict[Symbol, int] = {}  # the first region in which a size has its value
         self._count = 0
-        self._free: list[Slot] = []
+        self._free: list[Slot] = []  # by typical size
         self.region: list[Slot] = []
 
     def start_region(self, defined: Iterable[Symbol]) -> None:
-        self._known = self._known.union(defined)
+        self._regions += 1
+        self._known_from.update(dict.fromkeys(defined, self._regions))
         self.region = []
-
-    @property
-    def known(self) -> frozenset[Symbol]:
-        return self._known
 
     def take(self, wanted: Dim) -> Slot:
         """A slot for `wanted` bytes, with one holder: the free one that has to grow least, or a new one."""
-        typical = dims.estimate(wanted)
-        usable = [slot for slot in self._free if dims.symbols_of([wanted]) <= slot.known]
-        if usable:
-            slot = min(usable, key=lambda slot: (max(typical - slot.typical, 0), slot.typical))
-            self._free.remove(slot)
-        else:
-            self._count += 1
-            slot = Slot(Var(DType.U32, 1, f"{self._name}_{self._count}"), self._known)
-            self.region.append(slot)
+        earliest = max((self._known_from.get(symbol, 0) for symbol in dims.symbols_of([wanted])), default=0)
+        middle = bisect_left(self._free, dims.estimate(wanted), key=_typical)
+        larger, smaller = range(middle, len(self._free)), range(middle)[::-1]
+        for position in (*larger[:_MAX_TRIES], *smaller[:_MAX_TRIES]):
+            if self._free[position].region >= earliest and self._free[position].admit(wanted):
+                return self._free.pop(position)
+        self._count += 1
+        slot = Slot(Var(DType.U32, 1, f"{self._name}_{self._count}"), self._regions)
+        self.region.append(slot)
         slot.admit(wanted)
         return slot
 
     def release(self, slot: Slot) -> None:
         slot.holders -= 1
         if not slot.holders:
-            self._free.append(slot)
+            insort_left(self._free, slot, key=_typical)

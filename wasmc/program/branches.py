@@ -31,7 +31,7 @@ def _if(op: If, node: Node, scope: Scope) -> list[Buffer]:
         outputs = scope.inner(body, operands).run([scope.buffers[x].borrowed for x in operands])
         for inner, outer, source, result in zip(body.outputs, node.outputs, outputs, results, strict=True):
             if result.slot is None:
-                slot = Arena(driver.arena_name(), ()).take(byte_size(inner))
+                slot = Arena(driver.arena_name()).take(byte_size(inner))
                 driver.lay_out([slot])
                 assert isinstance(result.address, Var)
                 driver.set(result.address, slot.address)

@@ -16,9 +16,7 @@ from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Expr, Pointer, as_dim, size
 from wasmc.loop.stmt import Bind, Function, Return
 from wasmc.loop.target import Target
-from wasmc.program.scope import Buffer, Scope, emit
-
-_NAMED_INPUTS = 3
+from wasmc.program.scope import NAMED_INPUTS, Buffer, Scope, emit
 
 
 def _culprits(scope: Scope, node: Node, causes: Iterable[Hashable]) -> tuple[str, str]:
@@ -26,7 +24,7 @@ def _culprits(scope: Scope, node: Node, causes: Iterable[Hashable]) -> tuple[str
     names = sorted(frozenset[str]().union(*(scope.origins.get(cause, ()) for cause in causes)))
     listed = (
         f"input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}: "
-        if 0 < len(names) <= _NAMED_INPUTS
+        if 0 < len(names) <= NAMED_INPUTS
         else ""
     )
     return (listed, f" (at node {node.label!r})") if node.label else ("", "")

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
+from wasmc.base.errors import UnsupportedError
+from wasmc.base.limits import MAX_PARAMETERS
 from wasmc.graph.core import Node
 from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Expr, Pointer, Var, const, size
@@ -44,7 +46,12 @@ class Context:
         if key not in self._kernels:
             builder = KernelBuilder(self.target, node)
             lower(node.op, builder)
-            self._kernels[key] = builder.kernel()
+            self._kernels[key] = kernel = builder.kernel()
+            if len(kernel.function.parameters) > MAX_PARAMETERS:
+                raise UnsupportedError(
+                    f"node {node.label!r} depends on more than {MAX_PARAMETERS} dynamic sizes. "
+                    "Give equal sizes one name, or fix some with --dim."
+                )
         return self._kernels[key]
 
     def step(self, node: Node) -> int:

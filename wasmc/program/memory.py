@@ -1,4 +1,4 @@
-"""The layout of a module's memory: control block, constants, stack, weights, derived weights, arena."""
+"""A module's memory: control block, constants, stack, weights, derived weights, frame, arena."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class MemoryMap:
     control_entries: int
     weights_bytes: int = 0
     derived_bytes: int = 0
+    frame_bytes: int = 0
 
     @property
     def data(self) -> int:
@@ -45,5 +46,10 @@ class MemoryMap:
         return aligned(self.weights + self.weights_bytes)
 
     @property
-    def arena(self) -> int:
+    def frame(self) -> int:
+        """What the parts of a long function share."""
         return self.derived + self.derived_bytes
+
+    @property
+    def arena(self) -> int:
+        return aligned(self.frame + self.frame_bytes)

@@ -12,7 +12,8 @@ from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.checks import Check
 from wasmc.graph.primitives.lowered import Once
 from wasmc.loop.expr import Expr, const, size
-from wasmc.loop.stmt import THREADS, Assign, Bind, Function, Return
+from wasmc.loop.splitting import split
+from wasmc.loop.stmt import Assign, Bind, Function, Return
 from wasmc.loop.target import Target
 from wasmc.program import branches, loops, runtime
 from wasmc.program.arena import Arena
@@ -20,7 +21,7 @@ from wasmc.program.driver import DERIVED, TOP, Context, Driver, control
 from wasmc.program.interface import DETAILS, Interface, Port
 from wasmc.program.memory import MemoryMap
 from wasmc.program.pool import ThreadPool
-from wasmc.program.scope import Buffer, Scope, byte_size, emit
+from wasmc.program.scope import Buffer, Scope, byte_size, emit, joined_origins
 from wasmc.program.statics import Statics
 
 assert branches and loops  # importing them registers how control flow and checks are emitted
@@ -40,6 +41,11 @@ def lower_graph(graph: Graph, targets: Sequence[Target], profile: bool = False) 
     contexts = [Context(target, statics, profile) for target in targets]
     drafts = {c.target: (_prepare(c, graph, sizes), _run(c, graph, sizes), _init(c)) for c in contexts}
     layout = statics.layout
+    frame_bytes = 0
+    for target, functions in drafts.items():
+        parts, needs = zip(*(split(f, (TOP, DERIVED), layout.frame) for f in functions), strict=True)
+        drafts[target], frame_bytes = parts, max(frame_bytes, *needs)
+    layout = replace(layout, frame_bytes=frame_bytes)
     interface = replace(
         ports_of(graph),
         errors=tuple(statics.errors),
@@ -90,18 +96,19 @@ def _enter(context: Context, graph: Graph, sizes: Sequence[Symbol]) -> tuple[Sco
     """Reads the sizes, and lays out the inputs at the start of the arena."""
     driver = Driver(context)
     driver.emit(*(Bind(s, control(DETAILS + i).load().to(DType.I32)) for i, s in enumerate(sizes)))
-    arena = Arena(driver.arena_name(), sizes)
+    arena = Arena(driver.arena_name())
     slots = [arena.take(byte_size(x)) for x in graph.inputs]
     driver.lay_out(slots)
     origins: dict[Hashable, frozenset[str]] = {}
     for name, x in zip(graph.input_names, graph.inputs, strict=True):
         for cause in (x, *x.shape):
-            origins[cause] = origins.get(cause, frozenset()) | {name}
-    return Scope(driver, graph, (*sizes, THREADS), origins), [Buffer(slot.address) for slot in slots]
+            origins[cause] = joined_origins([origins.get(cause, ()), [name]])
+    return Scope(driver, graph, origins), [Buffer(slot.address) for slot in slots]
 
 
 def _early_checks(graph: Graph, sizes: Sequence[Symbol]) -> list[Node]:
-    return [node for node in graph.nodes if isinstance(node.op, Check) and node.op.symbols <= set(sizes)]
+    known = set(sizes)
+    return [node for node in graph.nodes if isinstance(node.op, Check) and node.op.symbols <= known]
 
 
 def _prepare(context: Context, graph: Graph, sizes: Sequence[Symbol]) -> Function:
@@ -124,7 +131,7 @@ def _run(context: Context, graph: Graph, sizes: Sequence[Symbol]) -> Function:
         driver.call(runtime.TICK, -1)
     entries = []
     for x, buffer in zip(graph.outputs, scope.run(inputs), strict=True):
-        entries += [buffer.address.to(DType.F64), *(size(dim).to(DType.F64) for dim in x.shape)]
+        entries += [buffer.address.to(DType.F64), *(size(dim, DType.F64) for dim in x.shape)]
     for position, entry in enumerate(entries, DETAILS + len(sizes) + len(inputs)):
         driver.store(control(position), entry)
     return _finish(driver, "run")
@@ -140,7 +147,7 @@ def _init(context: Context) -> Function:
         for node in once.body.nodes:
             if isinstance(node.op, Once) and node.op not in done:
                 compute(node.op)
-        top, scope = driver.var(TOP), Scope(driver, once.body, [THREADS], {})
+        top, scope = driver.var(TOP), Scope(driver, once.body, {})
         (place,) = emit(once, Node(once, ()), scope)
         scope.copy(place, scope.run([])[0], byte_size(once.body.outputs[0]))
         driver.set(TOP, top)

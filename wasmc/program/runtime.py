@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
@@ -14,6 +15,7 @@ from wasmc.loop.target import Target
 from wasmc.program.memory import PAGE
 
 
+@cache
 def after_slot(target: Target) -> Function:
     """`f(address, size)`: where the next slot starts. Infinity if a tensor of that size cannot be indexed."""
     b = Builder(target)
@@ -23,6 +25,7 @@ def after_slot(target: Target) -> Function:
     return b.finish("after_slot", (address, size), DType.F64)
 
 
+@cache
 def reach(target: Target) -> Function:
     """`f(end)`: grows the memory until it holds `end` bytes and a spare cache line. False if it cannot."""
     b = Builder(target)

@@ -19,7 +19,10 @@ from wasmc.loop.stmt import Block, Copy
 from wasmc.program import runtime
 from wasmc.program.arena import Arena, Slot
 from wasmc.program.driver import DERIVED, Driver
+from wasmc.program.extents import check_extents
 from wasmc.program.kernel import Operand, Result
+
+NAMED_INPUTS = 3
 
 
 @dataclass(frozen=True)
@@ -42,32 +45,29 @@ def byte_size(x: Tensor) -> Dim:
     return x.size * x.dtype.itemsize
 
 
-class Scope:
-    """`known` are the sizes that have their values, and `origins` the model's inputs behind each input."""
+def joined_origins(origins: Iterable[Iterable[str]]) -> frozenset[str]:
+    """One name more than a message lists says enough, and keeps the sets small."""
+    return frozenset(sorted(set[str]().union(*origins))[: NAMED_INPUTS + 1])
 
-    def __init__(
-        self,
-        driver: Driver,
-        graph: Graph,
-        known: Iterable[Symbol],
-        origins: Mapping[Hashable, frozenset[str]],
-    ) -> None:
+
+class Scope:
+    """`origins` are the model's inputs behind each input and size."""
+
+    def __init__(self, driver: Driver, graph: Graph, origins: Mapping[Hashable, frozenset[str]]) -> None:
         self.driver = driver
         self.graph = graph
-        self.arena = Arena(driver.arena_name(), known)
+        self.arena = Arena(driver.arena_name())
         self.buffers: dict[Tensor, Buffer] = {}
         self.origins = dict(origins)
         self._uses = graph.uses.copy()
 
     def inner(self, body: Graph, operands: Sequence[Tensor]) -> Scope:
         """A scope for a body whose inputs come from `operands`."""
-        origins: dict[Hashable, frozenset[str]] = {
-            s: names for s, names in self.origins.items() if isinstance(s, Symbol)
-        }
+        origins: dict[Hashable, frozenset[str]] = {s: self.origins.get(s, frozenset()) for s in body.symbols}
         origins.update(
             (x, self.origins.get(y, frozenset())) for x, y in zip(body.inputs, operands, strict=False)
         )
-        return Scope(self.driver, body, self.arena.known | body.symbols, origins)
+        return Scope(self.driver, body, origins)
 
     def run(self, inputs: Sequence[Buffer]) -> list[Buffer]:
         """Emits the whole graph, and gives its outputs. It moves `TOP` past the slots that it needs."""
@@ -121,7 +121,7 @@ class Scope:
         return copied
 
     def _emit(self, node: Node) -> None:
-        origins = frozenset[str]().union(*(self.origins.get(x, ()) for x in node.inputs))
+        origins = joined_origins(self.origins.get(x, ()) for x in node.inputs)
         self.origins.update(dict.fromkeys((*node.outputs, *node.op.defines), origins))
         self.buffers.update(zip(node.outputs, emit(node.op, node, self), strict=True))
         self._uses.subtract(set(node.inputs))
@@ -165,6 +165,7 @@ def emit(op: Op, node: Node, scope: Scope) -> list[Buffer]:
 def _fused(op: Fused, node: Node, scope: Scope) -> list[Buffer]:
     if all(isinstance(inner.op, Reshape) for inner in op.body.nodes):
         return [scope.share(node.inputs[0])]
+    check_extents(op.body, node.label, scope.driver)
     return emit.dispatch(Op)(op, node, scope)
 
 
