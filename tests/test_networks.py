@@ -13,6 +13,7 @@ import pytest
 import wasmc
 from benchmarks.zoo import NETWORKS
 from wasmc.runner.engine_runner import EngineRunner
+from wasmc.runner.engines import find_engine
 from wasmc.runner.session import Session
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 
@@ -136,3 +137,12 @@ def test_another_process_writes_the_same_bytes(compiled, tmp_path, name):
         {p.name: hash(p.read_bytes()) for p in f.iterdir()} for f in (first, tmp_path / first.name)
     )
     assert ours == theirs
+
+
+def test_the_printed_example_runs_though_the_model_needs_a_least_length(compiled, tmp_path):
+    usage = wasmc.load(compiled("silero")).save(tmp_path / "node_modules" / "model", "model").usage
+    (tmp_path / "example.mjs").write_text(usage)
+    printed = subprocess.run(
+        [find_engine("node"), "example.mjs"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "Float32Array(1)" in printed.stdout, printed.stderr

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from wasmc.base.dtypes import DType
 from wasmc.bundle.binaries import Binaries
@@ -25,12 +25,14 @@ _PROFILE = Method(
 )
 
 
-def write_usage(name: str, interface: Interface, extensions: Sequence[Extension]) -> str:
-    """The lines of JavaScript that load and call the model."""
+def write_usage(
+    name: str, interface: Interface, extensions: Sequence[Extension], shapes: Mapping[str, list[int]]
+) -> str:
+    """The lines of JavaScript that load and call the model, on inputs of `shapes` where it has them."""
     lines = [f"import {{ load }} from {literal(name)};", "", "const model = await load();"]
     calls = [extension.usage.strip() for extension in extensions if extension.usage]
     if not calls:
-        calls = ["const outputs = model.run({", *map(_example, interface.inputs), "});"]
+        calls = ["const outputs = model.run({", *(_example(port, shapes) for port in interface.inputs), "});"]
         calls += [f"console.log(outputs{member(port.name)}.data);" for port in interface.outputs[:1]]
     return "\n".join(lines + calls)
 
@@ -124,7 +126,7 @@ def _input_type(dtype: DType) -> str:
     return f"{array_class(dtype)} | {'Uint16Array | ' * (dtype is DType.F16)}Numbers"
 
 
-def _example(port: Port) -> str:
-    dims = [dim if isinstance(dim, int) else 1 for dim in port.shape]
+def _example(port: Port, shapes: Mapping[str, list[int]]) -> str:
+    dims = shapes.get(port.name, [dim if isinstance(dim, int) else 1 for dim in port.shape])
     data = f"new {array_class(port.dtype)}({math.prod(dims)})"
     return f"  {key(port.name)}: {{ data: {data}, dims: {dims} }},"

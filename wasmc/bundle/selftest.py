@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -53,6 +54,12 @@ def known_answer(artifact: Artifact) -> Call | None:
         if answers:
             return Call(Symbol("selftest.js", "knownAnswer"), (patterns, answers))
     return None
+
+
+def example_sizes(test: Call | None) -> dict[str, list[int]]:
+    """The dims of each input in a known-answer test, which the model is thus known to accept."""
+    patterns = cast("list[_Pattern]", test.arguments[0]) if test else []
+    return {name: dims for name, dims, _, _ in patterns}
 
 
 def _candidates(interface: Interface) -> Iterator[list[_Pattern]]:

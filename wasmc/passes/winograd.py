@@ -19,7 +19,8 @@ from wasmc.graph.primitives.lowered import Transform
 from wasmc.passes.contractions import gemm
 from wasmc.passes.rewriting import Uses
 
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+_POINTS = {6: (0, 0.625, -0.625, 1.5, -1.5), 8: (0, 1, -1, 2, -2, 0.5, -0.5)}
+"""By the size of the tile. For 6, these give a fifth of the rounding error of the textbook's 0, 1 and 2."""
 _TILE = {1: 8, 2: 6}  # inputs along each axis, by the number of axes; larger tiles lose accuracy
 _MIN_CHANNELS = 12  # in and out, as a harmonic mean; with fewer, the transforms cost more than they save
 _MIN_OUTPUTS = 100  # for fewer, reading the larger weights takes longer than the arithmetic
@@ -87,12 +88,12 @@ def by_tiles(x: Tensor) -> Tensor:
 
 def _matrices(window: int, tile: int) -> tuple[Array, Array, Array]:
     """The transforms of a tile, of the weights and of the products, by Toom and Cook's construction."""
-    points = np.array(_POINTS[: tile - 1], np.float64)
+    points = np.array(_POINTS[tile], np.float64)
 
     def evaluation(terms: int) -> Array:
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])  # last: at infinity
 
     # These factors make the entries for the tile small and exact, and go into the weights instead.
     factors = np.array([*(np.prod(p - points[points != p]) for p in points), 1])[:, None]
-    of_tile = (np.linalg.inv(evaluation(tile)).T * factors).round(9)
+    of_tile = (np.linalg.inv(evaluation(tile)).T * factors).round(12)
     return of_tile + 0.0, evaluation(window) / factors, evaluation(tile - window + 1).T
