@@ -55,7 +55,9 @@ _MODELS = {
     "xgboost-binary": _Model("the same as a classifier", partial(XGBClassifier, max_depth=6, **_BOOSTED)),
     "lightgbm": _Model("LightGBM, 300 trees of 31 leaves", partial(LGBMRegressor, verbose=-1, **_BOOSTED)),
     "forest": _Model("random forest, 100 full trees", partial(RandomForestRegressor, random_state=0), 10_000),
-    "forest-binary": _Model("the same as a classifier", partial(RandomForestClassifier, random_state=0)),
+    "forest-binary": _Model(
+        "the same as a classifier", partial(RandomForestClassifier, random_state=0), 10_000
+    ),
 }
 
 

@@ -80,6 +80,7 @@ def label_encoder(
     default_int64: int = -1,
     default_tensor: Tensor | None = None,
 ) -> Tensor:
+    """A CategoryMapper arrives with these attributes too: see `strings`."""
     dtype = DType.F32 if values_floats else DType.I64 if values_tensor is None else values_tensor.dtype
     keys = array(keys_floats or keys_int64s or keys_tensor, x.dtype.numpy.type)
     values = array(values_floats or values_int64s or values_tensor, dtype.numpy.type)

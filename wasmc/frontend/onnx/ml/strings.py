@@ -54,6 +54,8 @@ def without_strings(original: onnx.ModelProto) -> CodedModel:
     coder.raw -= {tensor.name for tensor in graph.initializer}
     for node in graph.node:
         coder.node(node)
+    for opset in model.opset_import:  # version 2 differs only in LabelEncoder, whose first form is gone now
+        opset.version = max(opset.version, 2) if opset.domain == ML else opset.version
     if passed := [info.name for info in graph.output if info.name in coder.raw]:
         raise UnsupportedError(f"output {text(passed[0])!r} passes on the strings of an input")
     ports = [info for info in (*graph.input, *graph.output) if info.name in coder.strings]
@@ -143,6 +145,7 @@ def _give_direction(node: onnx.NodeProto, from_strings: bool) -> None:
         if from_strings
         else {"keys_int64s": numbers, "values_strings": words}
     )
+    node.op_type = "LabelEncoder"
     for name in stored.keys() - {"default_string", "default_int64"}:
         node.attribute.remove(stored[name])
     node.attribute.extend(helper.make_attribute(name, value) for name, value in lists.items())
