@@ -5,6 +5,8 @@ import pytest
 from tests.frontend.onnx.oracle import check, ints, normal, parse, runner
 from wasmc.base.errors import InputError, ModelError, UnsupportedError
 from wasmc.frontend.onnx import describe_ports, is_random, read_onnx, unsupported_operators
+from wasmc.frontend.onnx.source import read
+from wasmc.frontend.source import Request
 from wasmc.graph.primitives.sources import BindSize, SizeValues
 
 RESHAPE = """g (float[batch, 6] x, int64[n] shape) => (y) { ["encoder/Reshape_4"] y = Reshape(x, shape) }"""
@@ -132,6 +134,14 @@ def test_nodes_out_of_order_and_sparse_weights():
 def test_random_models_are_recognised():
     assert is_random(parse("g (float[2] x) => (y) { y = RandomNormalLike(x) }"))
     assert not is_random(parse("g (float[2] x) => (y) { dead = RandomNormalLike(x) y = Abs(x) }"))
+
+
+def test_a_noisy_model_has_a_reference_when_an_input_turns_the_noise_off():
+    model = parse("g (float[9] x) => (float[9] y) { noise = RandomNormalLike(x) y = Mul(noise, x) }")
+    reference = read(model, Request()).references[0]
+    assert not reference.run({"x": np.zeros(9, np.float32)})["y"].any()
+    with pytest.raises(UnsupportedError, match="random numbers"):
+        reference.run({"x": np.ones(9, np.float32)})
 
 
 def chain(layer, count, **weights):

@@ -22,7 +22,7 @@ from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 from wasmc.graph.graph import Graph
 
-_RANDOM = {
+RANDOM_OPERATORS = {
     "Bernoulli",
     "Multinomial",
     "RandomNormal",
@@ -59,7 +59,7 @@ def unsupported_operators(model: onnx.ModelProto) -> dict[str, int]:
 
 def is_random(model: onnx.ModelProto) -> bool:
     """Whether the model draws random numbers, which differ from one implementation to the next."""
-    return bool(_census(model).operators & _RANDOM)
+    return bool(_census(model).operators & RANDOM_OPERATORS)
 
 
 def _census(model: onnx.ModelProto) -> Census:

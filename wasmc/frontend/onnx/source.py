@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from wasmc.base.errors import UnsupportedError
@@ -17,7 +18,7 @@ from wasmc.frontend.onnx.loading import load_onnx
 from wasmc.frontend.onnx.ml.source import adapted, without_zip_maps
 from wasmc.frontend.onnx.ml.strings import uses_ml, without_strings
 from wasmc.frontend.onnx.ports import read_inputs
-from wasmc.frontend.onnx.reader import is_random, read_onnx
+from wasmc.frontend.onnx.reader import RANDOM_OPERATORS, is_random, read_onnx
 from wasmc.frontend.source import Feed, Reference, Request, Source
 from wasmc.graph import ops
 
@@ -26,6 +27,7 @@ _TOLERANCE = 1e-3
 _HALF_TOLERANCE = 1e-2
 # A last bit can move an activation to the next of its 256 levels, and every later layer rounds anew.
 _QUANTIZED_TOLERANCE = 1e-1
+_RANDOM = "the model draws random numbers, which no two programs draw alike"
 _QUANTIZES = re.compile(r"(Dynamic)?Quantize|QLinear|QGemm|QAttention")
 
 
@@ -54,11 +56,13 @@ def _source(model: onnx.ModelProto, original: onnx.ModelProto, request: Request)
 def _reference(
     name: str, start: Callable[[onnx.ModelProto], Any], model: onnx.ModelProto, bound: Feed
 ) -> Reference:
+    noisy = _only_adds_noise(model)
+
     @cache
     def started() -> Any:
         """The session, or why there is none."""
-        if is_random(model):
-            return UnsupportedError("the model draws random numbers, which no two programs draw alike")
+        if is_random(model) and not noisy:
+            return UnsupportedError(_RANDOM)
         try:
             return start(model)
         except Exception as error:
@@ -71,7 +75,21 @@ def _reference(
             outputs = session.run(None, {name: x.copy() for name, x in {**feed, **bound}.items()})
         return dict(zip((output.name for output in model.graph.output), outputs, strict=True))
 
-    return Reference(name, run)
+    def run_twice(feed: Feed) -> Feed:
+        first, second = run(feed), run(feed)
+        if not all(np.array_equal(first[output], second[output]) for output in first):
+            raise UnsupportedError(_RANDOM)
+        return first
+
+    return Reference(name, run_twice if noisy else run)
+
+
+def _only_adds_noise(model: onnx.ModelProto) -> bool:
+    """Whether all that it draws is fresh normal noise. Two equal runs then show that an input turns that off."""
+    nodes = _nested([*model.graph.node, *(n for function in model.functions for n in function.node)])
+    drawing = [node for node in nodes if node.op_type in RANDOM_OPERATORS]
+    seeded = any(attribute.name == "seed" for node in drawing for attribute in node.attribute)
+    return bool(drawing) and not seeded and all("Normal" in node.op_type for node in drawing)
 
 
 def _onnxruntime(model: onnx.ModelProto) -> Any:
