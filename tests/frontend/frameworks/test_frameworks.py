@@ -194,6 +194,13 @@ def test_a_keras_file_and_a_saved_model(keras, tmp_path, rng):
             assert_close(source.references[0].run(feed)[name], expected[name])
 
 
+def test_keras_sequence_layers_keep_the_length_dynamic(keras, rng):
+    layers, x = keras.layers, keras.Input((None, 4))
+    mixed = layers.Dense(4, "gelu")(layers.LayerNormalization()(layers.MultiHeadAttention(2, 2)(x, x)))
+    model, steps = keras.Model(x, layers.LSTM(3)(mixed)), rng.random((3, 6, 4), "f")
+    assert_close(evaluated(model, {"input": steps})["output"], model(steps))
+
+
 def test_a_keras_subclass_needs_a_sample(keras, rng):
     class Model(keras.Model):
         def __init__(self):

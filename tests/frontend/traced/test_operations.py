@@ -7,7 +7,9 @@ import pytest
 from pandas import cut
 from scipy.special import expit, softmax
 
+from tests.frontend.record_oracle import predictor_of
 from tests.frontend.traced.oracle import FRESH, WORDS, check, make_frame, traced
+from wasmc.verify.records import verify_predictors
 
 SIZES = pd.CategoricalDtype(["blue", "red", "green"], ordered=True)
 EDGES = [-2, 0, 1, 2.5]
@@ -261,3 +263,22 @@ def test_the_values_of_the_sample_leave_no_trace():
     one, other = traced(function), traced(function, make_frame(5, 90))
     assert one.graph == other.graph
     assert one.records.schema == other.records.schema
+
+
+@each(
+    lambda f: f.small * f.small + f.small // f.n + (f.flag + (f.a > 0)),
+    lambda f: np.where(~f.flag & (f.a > 1), "yes", "no"),
+    lambda f: (f.masked > 0) | f.maybe,
+    lambda f: f.masked * f.single,
+    lambda f: pd.cut(f.a, EDGES),
+    lambda f: f.word.fillna("red").map({"red": 1, "blue": 2}).fillna(0) + (f.kind == "teal") + f.then.dt.day,
+    lambda f: f.a.astype(int) % 3 + f.n.isin([1, 2]),
+    lambda f: f[NUMBERS].sum(axis=1) > 1,
+    lambda f: f.assign(year=f.when.dt.year, c=f.word.map({"red": 1}))[["a", "flag"]],
+)
+def test_verification_gives_the_function_the_types_of_the_sample(function):
+    sample = make_frame(4, 30, hard=False)
+    converted = traced(function, sample).records
+    answers = verify_predictors({"it": predictor_of(converted)}, converted, sample, 1e-5)
+    assert answers.groups
+    assert not [note for note in answers.notes if "infinite" not in note and "beyond float32" not in note]

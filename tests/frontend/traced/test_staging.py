@@ -185,7 +185,7 @@ def test_shared_preprocessing_runs_once_and_dead_work_not_at_all():
         return line.predict(f[AB]) * line.predict(f.assign(z=np.exp(f.a))[AB]) + tree.predict(f[AB])
 
     graph = traced(function).graph
-    assert count(graph, lambda op: getattr(op, "fn", None) is Fn.DIV) == 1
+    assert count(graph, lambda op: getattr(op, "fn", None) is Fn.SUB) == 1
     assert count(graph, lambda op: getattr(op, "fn", None) is Fn.EXP) == 0
     assert count(graph, lambda op: isinstance(op, MatMul)) == 1
     assert count(graph, lambda op: isinstance(op, Forest)) == 1

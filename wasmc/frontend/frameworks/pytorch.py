@@ -54,7 +54,7 @@ def call(model: Any, *args: Any, **options: Any) -> Any:
     from torch.utils import _pytree
 
     module = model.module() if isinstance(model, torch.export.ExportedProgram) else model
-    given: Arguments = {**dict(enumerate(args)), **options}
+    given: Arguments = dict([*enumerate(args), *options.items()])
     foreign = {key: x for key, x in given.items() if hasattr(x, "__array__") and not torch.is_tensor(x)}
     with evaluating(module):
         result = _invoke(module, {**given, **_tensors(module, foreign)})

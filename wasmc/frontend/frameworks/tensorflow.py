@@ -181,9 +181,24 @@ def _from_signature(signature: Any) -> Exported:
     return Exported(proto, reference, lambda values: _alone(dict(zip(keys, values, strict=True))))
 
 
+def _replace_erfc(graph: onnx.GraphProto) -> None:
+    """TensorFlow writes GELU with Erfc, which tf2onnx passes on although ONNX has no such operator."""
+    for position in reversed(range(len(graph.node))):
+        node = graph.node[position]
+        for attribute in node.attribute:
+            _replace_erfc(attribute.g)
+        if node.op_type == "Erfc":
+            erf, one, typed = (f"{node.output[0]}/{part}" for part in ("erf", "one", "typed"))
+            graph.node.insert(position, onnx.helper.make_node("CastLike", [one, erf], [typed]))
+            graph.node.insert(position, onnx.helper.make_node("Constant", [], [one], value_float=1.0))
+            graph.node.insert(position, onnx.helper.make_node("Erf", node.input, [erf]))
+            graph.node[position + 3].CopyFrom(onnx.helper.make_node("Sub", [typed, erf], list(node.output)))
+
+
 def _relabel(model: onnx.ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> None:
     """Gives the ports the model's own names, and names their dynamic sizes."""
     graph = model.graph
+    _replace_erfc(graph)
     if (len(graph.input), len(graph.output)) != (len(inputs), len(outputs)):
         raise UnsupportedError(
             f"tf2onnx wrote the inputs {[port.name for port in graph.input]}, not {list(inputs)}. "

@@ -79,7 +79,7 @@ class Array(Traced):
 
         def read() -> Contents:
             contents, last = self.contents, parts[-1]
-            if isinstance(contents, tuple) and len(parts) == 2 and _is_all(parts[0]) and last is not None:
+            if isinstance(contents, tuple) and len(parts) == 2 and is_all(parts[0]) and last is not None:
                 chosen = np.arange(len(contents))[last]
                 return tuple(contents[i] for i in chosen) if chosen.ndim else contents[chosen]
             return indexed(self.cell, parts)
@@ -100,11 +100,11 @@ class Array(Traced):
             return self._store(choose(mask, new, self.cell, pandas=False))
         check_rows([self[key].sizes, tensor_of(new).shape])
         contents = self.contents
-        if isinstance(contents, tuple) and len(parts) == 2 and _is_all(parts[0]) and type(parts[1]) is int:
+        if isinstance(contents, tuple) and len(parts) == 2 and is_all(parts[0]) and type(parts[1]) is int:
             columns = list(contents)
             columns[parts[1]] = spread(new, (self.trace.rows,))
             return self._store(tuple(columns))
-        if all(map(_is_all, parts)):
+        if all(map(is_all, parts)):
             return self._store(spread(new, self.sizes))
         return self._store(written(number(self.cell, "assignment"), parts, number(new, "assignment")))
 
@@ -125,10 +125,7 @@ class Array(Traced):
         new: list[Dim] = [rows if isinstance(size, RowCount) else int(size) for size in given]
         if -1 in new:
             new[new.index(-1)] = dims.floor_div(dims.product(old), -dims.product(new))
-        if new.count(rows) != 1 or any(
-            dims.product(old[part(old.index(rows))]) != dims.product(new[part(new.index(rows))])
-            for part in (lambda at: slice(at), lambda at: slice(at, None))
-        ):
+        if new.count(rows) != 1 or _around(new, rows) != _around(old, rows):
             raise across_rows(
                 "this reshape", "Keep the rows apart, as in `x.reshape(-1, *shape_of_one_row)`."
             )
@@ -201,7 +198,13 @@ class _View(Array):
         self._write(Array(self.trace, contents))
 
 
-def _is_all(key: object) -> bool:
+def _around(shape: Sequence[Dim], rows: Dim) -> tuple[Dim, Dim]:
+    """The numbers of elements before and after the axis of the rows."""
+    at = shape.index(rows)
+    return dims.product(shape[:at]), dims.product(shape[at + 1 :])
+
+
+def is_all(key: object) -> bool:
     return key is ... or (isinstance(key, slice) and key == slice(None))
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from wasmc.base.dims import Shape
 from wasmc.base.dtypes import DType
-from wasmc.frontend.traced.array import Array, cell_of, check_rows
+from wasmc.frontend.traced.array import Array, cell_of, check_rows, is_all
 from wasmc.frontend.traced.cells import Cell, looked_up, number, spread, tensor_of
-from wasmc.frontend.traced.labelled import Labelled, as_list, is_all
+from wasmc.frontend.traced.labelled import Labelled, as_list
 from wasmc.frontend.traced.reductions import REDUCTIONS, reduced
 from wasmc.frontend.traced.refusals import BEFORE, Refusal, across_rows
 from wasmc.frontend.traced.series import PER_VALUE, Series

@@ -16,7 +16,7 @@ from wasmc.graph.core import Tensor
 
 def _spelled_out(x: Tensor, key: Sequence[Any]) -> list[Any]:
     """One entry for each axis of `x`, and None for each new one."""
-    parts = list(key) if any(part is ... for part in key) else [*key, ...]
+    parts: list[Any] = list(key) if any(part is ... for part in key) else [*key, ...]
     rest = x.rank - sum(part is not None and part is not ... for part in parts)
     if rest < 0:
         raise IndexError(f"too many indices for an array with {x.rank} axes")

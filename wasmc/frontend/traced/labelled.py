@@ -140,10 +140,6 @@ class Labelled(Traced):
         return self.where(kept, value, axis=0)
 
 
-def is_all(key: object) -> bool:
-    return isinstance(key, slice) and key == slice(None)
-
-
 def as_list(labels: Any) -> list[Any]:
     return (
         list(labels)

@@ -91,9 +91,9 @@ class Network:
         return self._unwrapped(method, exported.pack([Array(trace, Number.of(x)) for x in outputs]))
 
     def _exported(self, arrays: Mapping[int | str, Array]) -> Exported:
-        types = {key: (x.sizes[1:], number(x.cell, "a network").dtype) for key, x in arrays.items()}
+        types = {key: (x.shape[1:], number(x.cell, "a network").dtype) for key, x in arrays.items()}
         if (key := tuple(types.items())) not in self._exports:
-            sample = {name: np.ones((2, *shape), dtype) for name, (shape, dtype) in types.items()}  # type: ignore[arg-type]
+            sample = {name: np.ones((2, *shape), dtype) for name, (shape, dtype) in types.items()}
             self._exports[key] = self._framework.export(self._model, sample)
         return self._exports[key]
 

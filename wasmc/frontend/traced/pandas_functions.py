@@ -104,7 +104,7 @@ def _get_dummies(
     if not (isinstance(choice, Choice) and choice.categorical):
         raise Refusal(
             "the columns of get_dummies would be the values that the sample holds. State them with "
-            "`.astype(pd.CategoricalDtype([...]))` first, or use a fitted OneHotEncoder through `wasmc.stage`."
+            "`.astype(pd.CategoricalDtype([...]))` first, or `wasmc.stage` a fitted OneHotEncoder."
         )
     names = [level if prefix is None else f"{prefix}{prefix_sep}{level}" for level in choice.levels]
     flags = [conversions.converted(Number.of(ops.equal(choice.codes, i)), dtype) for i in range(len(names))]

@@ -37,7 +37,7 @@ def _tensor(data: Any, dtype: Any = None) -> Any:
 
 _OTHERS: Mapping[str, Callable[..., Any]] = {
     "scipy.special.softmax": _softmax,
-    **dict.fromkeys(("torch.from_numpy", "torch.as_tensor", "torch.tensor"), _tensor),
+    **{f"torch.{name}": _tensor for name in ("from_numpy", "as_tensor", "tensor")},
     **{
         f"pandas.{name}": lambda *_, name=name, **__: _refuse(name) for name in ("qcut", "merge", "factorize")
     },
