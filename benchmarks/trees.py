@@ -27,7 +27,6 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import wasmc
 from benchmarks.cases import Case
-from benchmarks.race import PEER, Contender, Page
 from benchmarks.tables import print_table
 from benchmarks.zoo.tables import table
 from wasmc.base.dtypes import Array
@@ -36,6 +35,7 @@ from wasmc.cli.terminal import format_size, say
 from wasmc.frontend.readers import read_source
 from wasmc.frontend.source import Reference, Request, Source
 from wasmc.records.predictor import Predictor
+from wasmc.report.race import PEER, Contender, Page
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 
 _BATCH = 1024
@@ -52,11 +52,11 @@ class _Model:
 _BOOSTED = {"n_estimators": 300, "n_jobs": 1, "random_state": 0}
 _MODELS = {
     "xgboost": _Model("XGBoost, 300 trees of depth 6", partial(XGBRegressor, max_depth=6, **_BOOSTED)),
-    "xgboost-binary": _Model("the same as a classifier", partial(XGBClassifier, max_depth=6, **_BOOSTED)),
+    "xgboost-binary": _Model("XGBoost classifier", partial(XGBClassifier, max_depth=6, **_BOOSTED)),
     "lightgbm": _Model("LightGBM, 300 trees of 31 leaves", partial(LGBMRegressor, verbose=-1, **_BOOSTED)),
     "forest": _Model("random forest, 100 full trees", partial(RandomForestRegressor, random_state=0), 10_000),
     "forest-binary": _Model(
-        "the same as a classifier", partial(RandomForestClassifier, random_state=0), 10_000
+        "random forest classifier", partial(RandomForestClassifier, random_state=0), 10_000
     ),
 }
 
