@@ -169,10 +169,8 @@ class Answers:
         if method.labels:
             differs = expected.astype(object) != actual.astype(object)
         else:
-            expected, sizes = (
-                expected.astype(np.float64),
-                abs(np.float64(expected if scale is None else scale)),
-            )
+            expected = expected.astype(np.float64)
+            sizes = abs(expected if scale is None else scale.astype(np.float64))
             allowed = self.tolerance * sizes[np.isfinite(sizes)].max(initial=0)
             with np.errstate(invalid="ignore"):
                 close = (abs(expected - actual) <= allowed) | (expected == actual)

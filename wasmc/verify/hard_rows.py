@@ -63,13 +63,15 @@ def _pool(model: RecordModel, position: int, rng: np.random.Generator) -> Array:
         moments = np.concatenate([months, months - 1, months + rng.integers(31 * 86_400, size=_COUNT)])
         return moments.astype("M8[us]").astype(str).astype(object)
     if field.kind == "category":
-        return np.array([*field.vocabulary.codes] or [None], object)
+        return np.array([*field.vocabulary.codes], object) if field.vocabulary.codes else np.array([None])
     if field.levels or field.kind == "unused":
         return np.array(field.levels or [0], np.float64).astype(object)
     marks = np.concatenate([[], *field.landmarks])
     marks = marks[abs(marks) < 1e30]
     if not len(marks):
-        return np.r_[0, 1, 2, -1, rng.normal(size=12), rng.random(16) * 3].astype(object)
+        return np.array(
+            [0.0, 1.0, 2.0, -1.0, *rng.normal(size=12).tolist(), *(rng.random(16) * 3).tolist()], object
+        )
     marks = rng.choice(marks, _COUNT)
     narrow = marks.astype(np.float32)
     beside = [np.nextafter(x, np.array(side, x.dtype)) for x in (marks, narrow) for side in (-np.inf, np.inf)]

@@ -62,6 +62,7 @@ SCALERS = [
     PolynomialFeatures(3),
     PolynomialFeatures((2, 3), interaction_only=True, include_bias=False),
     QuantileTransformer(n_quantiles=40),
+    SplineTransformer(n_knots=3),
 ]
 
 

@@ -98,7 +98,7 @@ def run(seed, variant):
     check(model, frame, variant, ties=True)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 50])
 def test_a_random_pipeline_matches(seed):
     run(seed, ("relaxed", None, "scalar", None)[seed % 4])
 

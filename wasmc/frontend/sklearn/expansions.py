@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.sklearn.encoders import ones_at
-from wasmc.frontend.sklearn.numerics import column, columns, wide
+from wasmc.frontend.sklearn.numerics import column, columns, total, wide
 from wasmc.frontend.tabular import (
     Data,
     Scope,
@@ -85,27 +84,33 @@ def splines(model: Any, x: Data, scope: Scope) -> Data | Tensor:
 
 
 def _basis(spline: Any, x: Tensor, extrapolation: str, scope: Scope) -> Tensor:
-    """Each piece is a polynomial in the distance from its left knot. Two more pieces lie outside."""
-    knots = spline.t[spline.k : len(spline.t) - spline.k]
-    low, high = float(knots[0]), float(knots[-1])
+    low, high = float(spline.t[spline.k]), float(spline.t[-spline.k - 1])
     if extrapolation == "periodic":
-        rest = ops.fmod(x - low, high - low or 1.0)
-        x = low + ops.where(rest < 0, rest + (high - low), rest) if high > low else x * 0
+        for _ in range(2):  # scikit-learn wraps it, and then SciPy does
+            rest = ops.fmod(x - low, high - low or 1.0)
+            x = low + ops.where(rest < 0, rest + (high - low), rest) if high > low else x * 0
     elif extrapolation == "error":
         scope.require(~((x < low) | (x > high)), "does not accept values outside its knots")
-    lefts = np.r_[low, knots[:-1], high]
-    orders = {"constant": 1, "linear": 2}.get(extrapolation, spline.k + 1)
-    piece = ops.squeeze(
-        searchsorted([np.r_[knots[:-1], np.nextafter(high, np.inf)]], ops.unsqueeze(x, 1), True), 1
-    )
-    x = ops.clip(x, low, high) if extrapolation == "constant" else x
-    distance = ops.unsqueeze(x - ops.lookup(ops.constant(lefts), piece), 1)
-    result = None
-    for order in reversed(range(spline.k + 1)):
-        coefficients = spline(lefts, nu=order, extrapolate=True) / math.factorial(order)
-        if order >= orders:
-            coefficients[[0, -1]] = 0
-        term = ops.lookup(ops.constant(coefficients), piece)
-        result = term if result is None else result * distance + term
-    assert result is not None
-    return result
+    inside = ops.clip(x, low, high) if extrapolation in ("constant", "linear") else x
+    result = _de_boor(spline, inside)
+    if extrapolation != "linear":
+        return result
+    slopes = ops.lookup(ops.constant(spline([low, high], nu=1)), ops.cast(x > high, DType.I32))
+    return result + ops.unsqueeze(x - inside, 1) * slopes
+
+
+def _de_boor(spline: Any, x: Tensor) -> Tensor:
+    """In SciPy's order of operations, so that a spline is exactly 0 on the knot where it ends."""
+    knots, degree = ops.constant(spline.t, DType.F64), spline.k
+    inner = spline.t[degree + 1 : len(spline.t) - degree - 1]
+    piece = searchsorted([inner], ops.unsqueeze(x, 1), right=True)
+    x = ops.unsqueeze(x, 1)
+    heights = [ops.full(x.shape, 1, DType.F64)]
+    for order in range(1, degree + 1):
+        previous, heights = heights, [ops.full(x.shape, 0, DType.F64)]
+        for n, height in enumerate(previous, 1):
+            left, right = (ops.lookup(knots, piece + (degree + at)) for at in (n - order, n))
+            weight = ops.where(ops.equal(left, right), 0, height / (right - left))
+            heights[-1:] = heights[-1] + weight * (right - x), weight * (x - left)
+    coefficients = ops.constant(spline.c, DType.F64)
+    return total(ops.lookup(coefficients, ops.squeeze(piece, 1) + i) * own for i, own in enumerate(heights))
