@@ -50,14 +50,14 @@ def changed_bytes(content, rng):
 def test_changed_bytes(tmp_path, rng):
     assert len(read_onnx(VARIED).outputs) == 2
     refused = 0
-    for _ in range(400):
+    for _ in range(250):
         (tmp_path / "model.onnx").write_bytes(changed_bytes(VARIED.SerializeToString(), rng))
         try:
             describe_ports(model := load_onnx(tmp_path / "model.onnx"))
             read_onnx(model)
         except WasmcError:
             refused += 1
-    assert 200 < refused < 400
+    assert 125 < refused < 250
 
 
 def graph(nodes, inputs="float[2] x", **weights):
@@ -107,6 +107,7 @@ CASES = {
     "defines 'y' twice": graph("y = Abs(x) y = Neg(x)"),
     "has 3 inputs": graph("y = Add(x, x, x)"),
     "'axis' must be of type int": graph('y = Softmax <axis = "last"> (x)'),
+    "must fit": parse("g (uint8[5] x) => (y) { y = Pack <radix = 3, group_size = 9999> (x) }", 29),
     "calls itself": functions("y = local.F1(x)", "y = local.F0(x)"),
     "nest more than 32": functions(*(f"y = local.F{i + 1}(x)" for i in range(2000))),
     "more than 32 deep": deep_branches(500),

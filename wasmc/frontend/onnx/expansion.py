@@ -24,7 +24,11 @@ def standard_function(
     for name, attribute in attributes.items():
         bound.attribute.append(attribute)
         bound.attribute[-1].name = name
-    proto = onnx.FunctionProto.FromString(_serialized(schema, bound, inputs, opsets.get(schema.domain, 1)))
+    try:
+        serialized = _serialized(schema, bound, inputs, opsets.get(schema.domain, 1))
+    except onnx.shape_inference.InferenceError as error:
+        raise ModelError(str(error)) from None
+    proto = onnx.FunctionProto.FromString(serialized)
     if not proto.node:
         raise ModelError("its inputs and attributes do not fit the operator")
     defined = {name for inner in proto.node for name in inner.output}

@@ -85,7 +85,7 @@ def _reference(
 
 
 def _only_adds_noise(model: onnx.ModelProto) -> bool:
-    """Whether all that it draws is fresh normal noise. Two equal runs then show that an input turns that off."""
+    """Whether it draws only fresh normal noise. Two equal runs then show that an input turns that off."""
     nodes = _nested([*model.graph.node, *(n for function in model.functions for n in function.node)])
     drawing = [node for node in nodes if node.op_type in RANDOM_OPERATORS]
     seeded = any(attribute.name == "seed" for node in drawing for attribute in node.attribute)

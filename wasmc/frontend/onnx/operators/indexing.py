@@ -154,6 +154,7 @@ def top_k(
 ) -> tuple[Tensor, Tensor]:
     count, size = ops.size_from(scalar(k)) if isinstance(k, Tensor) else k, x.shape[ops.axis_of(axis, x.rank)]
     x = ops.require(x, Requirement(count, size, ("k is ", count, ", but there are only ", size), exact=False))
+    x = ops.require(x, Requirement(0, count, ("k is ", count, ", which is negative"), exact=False))
     order = ops.narrow(ops.argsort(ops.move_axis(x, axis, -1), descending=bool(largest)), -1, 0, count)
     positions = ops.move_axis(order, -1, axis)
     return ops.lookup_along(x, positions, axis), ops.cast(positions, DType.I64)
