@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 
+from wasmc.base.choices import Choices
 from wasmc.codegen import llvm
 from wasmc.codegen.artifact import Artifact
 from wasmc.codegen.linker import link
 from wasmc.codegen.module import ModuleText
+from wasmc.codegen.native import NativeArtifact, NativeText
 from wasmc.graph.graph import Graph
 from wasmc.graph.printer import format_graph
 from wasmc.loop.printer import format_functions
-from wasmc.loop.target import RELAXED, TARGETS, THREADED
+from wasmc.loop.target import RELAXED, TARGETS, THREADED, Target
 from wasmc.passes.pipeline import optimize
 from wasmc.program.program import lower_graph
 from wasmc.program.runtime import TICK
@@ -27,20 +29,30 @@ def compile_graph(
     variants: Sequence[str] = VARIANTS,
     profile: bool = False,
     without: Collection[str] = (),
+    choices: Choices | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Artifact:
     """With `profile`, the modules tell the host when each kernel ends. `without` names `OPTIMIZATIONS`."""
     report = progress or (lambda stage: None)
     report("optimizing the graph")
-    graph = optimize(graph, without)
+    graph = optimize(graph, without, choices=choices)
     report("writing kernels")
-    program = lower_graph(graph, [target for name, target in TARGETS.items() if name in variants], profile)
+    program = lower_graph(
+        graph, [target for name, target in TARGETS.items() if name in variants], profile, choices
+    )
     modules = {}
     for target, exports in program.exports.items():
         report(f"generating the {target.name} module")
         code = llvm.emit_object(str(ModuleText(exports, target)), target)
         modules[target.name] = link(code, program.layout, [TICK.name] * profile, target.threads)
     return Artifact(program.interface, modules, program.weights)
+
+
+def compile_native(graph: Graph, target: Target) -> NativeArtifact:
+    """The same way down for one of `host_targets`, which gets panels and schedules of its own."""
+    program = lower_graph(optimize(graph, panel_bytes=target.panel_bytes), [target], profile=True)
+    code = str(NativeText(program.exports[target], target))
+    return NativeArtifact(program.interface, code, program.weights, program.layout.arena)
 
 
 def format_stage(graph: Graph, stage: str) -> str:

@@ -12,10 +12,12 @@ import click
 from wasmc.base.errors import BundleError
 from wasmc.cli.options import PATH, model_options, parse_size
 from wasmc.cli.terminal import format_size, progress, say, say_table, say_verdict
+from wasmc.options import Options, Tuning
 
 if TYPE_CHECKING:
     from wasmc.bundle.package import Package
     from wasmc.frontend.source import Request
+    from wasmc.tuning import Tuned
 
 
 @click.command("compile")
@@ -26,6 +28,17 @@ if TYPE_CHECKING:
     "--quantize", type=click.Choice(["int8", "f16"]), help="Store a network's weights in less space."
 )
 @click.option("--threads", is_flag=True, help="Add the variants that share a run between threads.")
+@click.option("--tune", type=float, metavar="SECONDS", help="Search for faster schedules by measuring.")
+@click.option(
+    "--tune-records", type=PATH, metavar="FILE", help="Keep or take the tuning here.  [default: the cache]"
+)
+@click.option(
+    "--tune-page",
+    is_flag=False,
+    flag_value="127.0.0.1",
+    metavar="[ADDRESS]",
+    help="Tune in the browser that opens a page, served on this local address.  [default: loopback]",
+)
 @click.option("--name", metavar="NPM_NAME", help="The package's name.  [default: after MODEL]")
 @click.option(
     "--max-size", metavar="SIZE", callback=parse_size, help="Fail if a page would download more, gzipped."
@@ -41,6 +54,9 @@ def compile_command(
     request: Request,
     quantize: str | None,
     threads: bool,
+    tune: float | None,
+    tune_records: Path | None,
+    tune_page: str | None,
     name: str | None,
     max_size: int | None,
     split: int | None,
@@ -48,6 +64,8 @@ def compile_command(
     no_verify: bool,
 ) -> None:
     """Compile MODEL, verify it and write an npm package."""
+    if tune_page is not None and tune is None:
+        raise click.UsageError("--tune-page needs --tune SECONDS.")
     started = time.monotonic()
     with progress() as stage:
         from wasmc.api import build
@@ -57,8 +75,9 @@ def compile_command(
 
         name = derive_name(model.stem or model) if name is None else check_name(name)
         check_destination(output)
-        bundle, verdict = build(
-            model, request, quantize=quantize, threads=threads, verify=not no_verify, progress=stage
+        tuning = Tuning(tune, tune_records, host=tune_page, invite=_invite)
+        bundle, verdict, tuned = build(
+            model, request, Options(quantize, threads, tuning, not no_verify), stage
         )
         stage("writing the package")
         package = bundle.package(name, split=split, inline=inline)
@@ -75,12 +94,28 @@ def compile_command(
     say()
     if quantize is not None:
         say(bundle.extras[QUANTIZATION]["summary"])
+    if tuned is not None:
+        _say_gains(tuned)
     if verdict is None:
         say("NOT verified, because of --no-verify.")
     else:
         say_verdict(verdict)
     say(f"\nInstall it with `npm install {_npm_path(output)}`, and then:\n")
     say(textwrap.indent(package.usage.strip(), "  "))
+
+
+def _invite(url: str) -> None:
+    say(f"Open this page on the device to tune for, and keep it in front: {url}", bold=True)
+
+
+def _say_gains(tuned: Tuned) -> None:
+    say(tuned.summary)
+    if tuned.gains:
+        gains = sorted(tuned.gains, key=lambda gain: gain.share, reverse=True)
+        rows = [(g.kernel, g.layer, f"{g.share:.1%}", f"{g.speedup:.2f}x", g.changes) for g in gains]
+        say()
+        say_table([("kernel", "layer", "share", "gain", "changed"), *rows])
+        say()
 
 
 def _say_sizes(package: Package, download: int) -> None:

@@ -13,6 +13,7 @@ from wasmc.base.functions import TRANSCENDENTAL, Fn
 from wasmc.codegen.instructions import Instructions, Value, literal, llvm_type
 from wasmc.kernels.math import convert_half
 from wasmc.loop import expr as e
+from wasmc.loop.indices import needs_int64
 from wasmc.loop.target import Target
 
 
@@ -95,7 +96,7 @@ class Expressions:
         if isinstance(dim, e.Computed):
             return code.convert(self.value(dim.expr), dtype)
         assert isinstance(dim, Quotient | Extremum | Stretched)
-        if dtype is DType.I32 and any(_beyond_int32(operand) for operand in dim.operands):
+        if dtype is DType.I32 and needs_int64(dim):
             return code.convert(self.dim(dim, DType.I64), dtype)
         operands = [self.dim(operand, dtype) for operand in dim.operands]
         if isinstance(dim, Extremum):
@@ -190,8 +191,3 @@ class Expressions:
 
 def _factors(monomial: Monomial, coefficient: int) -> tuple[Dim, ...]:
     return monomial if monomial and coefficient == 1 else (*monomial, coefficient)
-
-
-def _beyond_int32(dim: Dim) -> bool:
-    """Whether `dim` has a coefficient that needs 64 bits. Products of sizes are bounded by memory."""
-    return any(abs(coefficient) > 2**30 for coefficient in dims.terms(dim).values())

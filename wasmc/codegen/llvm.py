@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ import llvmlite.binding as llvm
 from wasmc.loop.target import Target
 
 _TRIPLE = "wasm32-unknown-unknown"
+_SWITCH = threading.Lock()
 
 
 def optimized(text: str, target: Target) -> str:
@@ -51,8 +53,9 @@ def _without_strength_reduction() -> Iterator[None]:
 
     The switch holds for the whole process, so it is put back for other users of llvmlite.
     """
-    llvm.set_option("wasmc", "--disable-lsr=true")
-    try:
-        yield
-    finally:
-        llvm.set_option("wasmc", "--disable-lsr=false")
+    with _SWITCH:
+        llvm.set_option("wasmc", "--disable-lsr=true")
+        try:
+            yield
+        finally:
+            llvm.set_option("wasmc", "--disable-lsr=false")

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
-from wasmc.codegen.instructions import Value, llvm_type
+from wasmc.codegen.expressions import Expressions
+from wasmc.codegen.instructions import Instructions, Value, llvm_type
 from wasmc.codegen.statements import FunctionBody, parameter_type, result_type
 from wasmc.kernels.math import expand
 from wasmc.loop.builder import Builder
@@ -37,6 +38,9 @@ class ModuleText:
             f"{name} = internal externally_initialized global {value}" for value, name in self._pool.items()
         ]
         return "\n\n".join([*pool, *self._definitions]) + "\n"
+
+    def expressions(self, code: Instructions) -> Expressions:
+        return Expressions(code, self)
 
     def name_of(self, function: Function) -> str:
         if function not in self._names:

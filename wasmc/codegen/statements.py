@@ -24,6 +24,8 @@ _ATOMICS: dict[s.AtomicOp, str] = {
 class Linkage(Environment, Protocol):
     def name_of(self, function: s.Function) -> str: ...
 
+    def expressions(self, code: Instructions) -> Expressions: ...
+
 
 def result_type(function: s.Function) -> str:
     return llvm_type(function.result) if function.result else "void"
@@ -39,7 +41,7 @@ class FunctionBody:
     def __init__(self, function: s.Function, linkage: Linkage) -> None:
         self._linkage = linkage
         self._code = Instructions()
-        self._expressions = Expressions(self._code, linkage)
+        self._expressions = linkage.expressions(self._code)
         self._locals: list[str] = []
         for position, parameter in enumerate(function.parameters):
             place = parameter.base if isinstance(parameter, Pointer) else parameter
@@ -87,7 +89,8 @@ class FunctionBody:
             case s.Bind():
                 self._set(x.symbol, self._operand(x.value))
             case s.Local():
-                self._locals.append(f"  %{x.name}.memory = alloca [{x.size} x i8], align 16")
+                alignment = max(self._linkage.target.vector_bytes, 16)
+                self._locals.append(f"  %{x.name}.memory = alloca [{x.size} x i8], align {alignment}")
                 self._set(x.name, f"ptr %{x.name}.memory")
             case s.Copy():
                 operands = map(self._operand, (x.destination, x.source, x.count * x.source.dtype.itemsize))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from wasmc.base import dims
+from wasmc.base.choices import knob
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
 from wasmc.kernels.access import Sink, Source, Step
@@ -14,7 +15,12 @@ from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Pointer, const, select, size
 from wasmc.loop.indices import Index
 
-_TILES = 4  # register tiles of queries in one task; their scores should stay in the nearest cache
+
+@dataclass(frozen=True)
+class AttentionSchedule:
+    rows: int = knob(4, 3, 5, 6, 8)  # these two are as in `GemmSchedule`
+    unroll: int = knob(4, 1, 2, 8)
+    tiles: int = knob(4, 1, 2, 8, 16)  # of queries in one task; their scores should stay in the nearest cache
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,11 @@ class AttentionSteps:
 
 
 def attention(
-    b: Builder, scoring: GemmShape, mixing: GemmShape, steps: AttentionSteps, schedule: GemmSchedule
+    b: Builder, scoring: GemmShape, mixing: GemmShape, steps: AttentionSteps, schedule: AttentionSchedule
 ) -> None:
     dtype, lanes = steps.keys.dtype, b.target.lanes(steps.keys.dtype)
     (queries,), keys = scoring.rows, scoring.columns
-    block = _TILES * schedule.rows
+    block, tile = schedule.tiles * schedule.rows, GemmSchedule(schedule.rows, schedule.unroll)
     pitch, out_pitch = scoring.panels * scoring.width, mixing.panels * mixing.width
     scores, mixed = b.thread_scratch(dtype, block * pitch), b.thread_scratch(dtype, block * out_pitch)
     work = block * keys * (dims.product(scoring.depth) + mixing.columns) // lanes
@@ -45,7 +51,7 @@ def attention(
             return (*batch, first + row)
 
         starts, scales = b.local(DType.I32, block), b.local(dtype, block)
-        score = Product(b, scoring, steps.queries, steps.keys, schedule)
+        score = Product(b, scoring, steps.queries, steps.keys, tile)
         score.locate(starts, height, index)
         score.multiply(starts, height, batch, 0, scoring.panels, scores, pitch)
         with b.loop(height) as row:
@@ -59,7 +65,7 @@ def attention(
                     b.store(line + key, steps.after((*index(row), key), line[key] * scale))
 
         held = replace(mixing, rows=(block,))
-        mix = Product(b, held, lambda i: scores[i[-2] * pitch + i[-1]], steps.values, schedule)
+        mix = Product(b, held, lambda i: scores[i[-2] * pitch + i[-1]], steps.values, tile)
         mix.locate(starts, height, lambda row: (*batch, row))
         mix.multiply(starts, height, batch, 0, mixing.panels, mixed, out_pitch)
         with b.loop(height) as row:

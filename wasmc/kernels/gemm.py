@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from wasmc.base import dims
+from wasmc.base.choices import knob
 from wasmc.base.dims import Dim, Shape, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.kernels.access import Sink, Source, any_index
@@ -22,12 +23,14 @@ from wasmc.loop.target import Target
 
 @dataclass(frozen=True)
 class GemmSchedule:
-    rows: int  # of a register tile; x86 has 15 vector registers to give, and a spill halves the speed
-    unroll: int
-    block_bytes: int = 192 << 10  # of the rows that stay in the second-level cache while all panels pass
-    block_rows: int = 144
-    block_panels: int = 6
-    epilogue: int = 2  # vectors in one iteration of the epilogue
+    # Of a register tile. x86 has 15 vector registers to give, Arm twice that, and a spill halves the speed.
+    rows: int = knob(4, 3, 5, 6, 8, 12)
+    unroll: int = knob(4, 1, 2, 8)
+    # The rows that stay in the second-level cache while all panels pass, in bytes and in number.
+    block_bytes: int = knob(192 << 10, 24 << 10, 64 << 10, 512 << 10, 2048 << 10)
+    block_rows: int = knob(144, 12, 24, 36, 72, 192)
+    block_panels: int = knob(6, 1, 2, 4, 8, 16, 32)
+    epilogue: int = knob(2, 1, 4)  # vectors in one iteration of the epilogue
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class GemmShape:
     width: int  # of a panel
     group: int = 1  # these two are as in `Microkernel`
     burst: int = 1
+
+    @property
+    def sizes(self) -> Shape:
+        return dims.product(self.rows), dims.product(self.depth), self.columns, 16 * self.group
 
     @property
     def panels(self) -> Dim:
@@ -54,6 +61,8 @@ def default_schedule(target: Target, shape: GemmShape) -> GemmSchedule:
         )
     else:  # without a fused multiply-add, each product needs a register on its way to the sum
         schedule = GemmSchedule(rows=6 if target.relaxed and shape.group == 1 else 5, unroll=4)
+    if target.native:  # LLVM unrolls the epilogue
+        schedule = replace(schedule, rows=schedule.rows * (target.registers // 16), epilogue=1)
     if dims.estimate(dims.product(shape.depth)) <= 256:
         # The panels fit the cache anyway, so long rows of the result are worth more than many rows.
         return replace(schedule, block_rows=36, block_panels=16)

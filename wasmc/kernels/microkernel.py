@@ -137,24 +137,25 @@ def _dot(x: Expr, y: Expr) -> Expr:
         return x.lane(0).to(DType.I32) * y.lane(0).to(DType.I32) + x.lane(1).to(DType.I32) * y.lane(1).to(
             DType.I32
         )
-    return Intrinsic(DType.I32, 4, "llvm.wasm.dot", (x, y))
+    return Intrinsic(DType.I32, x.lanes // 2, "llvm.wasm.dot", (x, y))
 
 
 def _in_bursts(b: Builder, shape: Microkernel, walk: _Walk, places: list[Pointer]) -> None:
     """The registers hold 16-bit sums, each of 16 products an instruction. The 32-bit ones wait in memory."""
-    vectors = range(shape.width // 4)
-    cells = [place + 4 * v for place in places for v in vectors]
+    lanes = b.target.lanes(DType.I32)
+    vectors = range(shape.width // lanes)
+    cells = [place + lanes * v for place in places for v in vectors]
     for cell in cells:
-        b.store(cell, const(0, DType.I32, 4))
+        b.store(cell, const(0, DType.I32, lanes))
     for steps in walk.iterations(b, shape):
         for start in range(0, len(steps), shape.burst):
             sums: dict[int, Var] = {}
             for rows, weights in steps[start : start + shape.burst]:
-                columns = [b.var((weights + 16 * v).load(16)) for v in vectors]
+                columns = [b.var((weights + 4 * lanes * v).load(4 * lanes)) for v in vectors]
                 for r, row in enumerate(rows):
-                    elements = b.var(splat(row.of(DType.I32)[0], 4).bits(DType.I8))
+                    elements = b.var(splat(row.of(DType.I32)[0], lanes).bits(DType.I8))
                     for i, column in enumerate(columns, r * len(vectors)):
-                        products = Intrinsic(DType.I16, 8, _RELAXED_DOT, (column, elements))
+                        products = Intrinsic(DType.I16, 2 * lanes, _RELAXED_DOT, (column, elements))
                         sums[i] = b.var(pinned(sums[i] + products if i in sums else products))
             for i, cell in enumerate(cells):
-                b.store(cell, cell.load(4) + Intrinsic(DType.I32, 4, _PAIR_SUMS, (sums[i],)))
+                b.store(cell, cell.load(lanes) + Intrinsic(DType.I32, lanes, _PAIR_SUMS, (sums[i],)))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wasmc.base import dims
+from wasmc.base.choices import knob
 from wasmc.base.dims import Dim, Shape, Symbol
 from wasmc.kernels.access import any_index, cost, vector_widths
 from wasmc.loop.builder import Builder
@@ -16,7 +17,7 @@ from wasmc.loop.stmt import Store
 
 @dataclass(frozen=True)
 class PointwiseSchedule:
-    unroll: int = 2  # vectors in one iteration of a cheap loop
+    unroll: int = knob(2, 1, 4)  # vectors in one iteration of a cheap loop
     block: int = 4096  # elements in one task, when there is only one axis to share between threads
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from wasmc.base import dims
+from wasmc.base.choices import knob
 from wasmc.base.dims import Dim, Shape
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn, identity
@@ -20,10 +21,10 @@ _PASS_COST = 10  # instructions for each element of a row, in softmax and normal
 
 @dataclass(frozen=True)
 class ReduceSchedule:
-    unroll: int = 4  # independent vector accumulators, which hide the latency of an addition
-    window: int = 9  # a reduced axis up to this long is unrolled if it is the innermost one
-    neighbours: tuple[int, ...] = (4,)  # windows that are computed together
-    block: int = 64  # kept columns in one task
+    unroll: int = knob(4, 2, 8)  # vector accumulators, which hide the latency of an addition
+    window: int = knob(9, 1)  # a reduced axis up to this long is unrolled if it is the innermost one
+    neighbours: int = knob(4, 1, 2, 3, 6, 7, 8)  # windows that are computed together
+    block: int = knob(64, 16, 256)  # kept columns in one task
 
 
 def combine(fn: Fn, total: Expr, term: Expr) -> Expr:
@@ -98,7 +99,7 @@ def reduce(
     elif len(kept) > 1 and unrolls and dims.at_most(shape[folded[-1]], schedule.window):
         # Neighbouring windows overlap and have the same weights, so several at once share their loads.
         with b.parallel(extents[:-1], work * extents[-1]) as outer:
-            for jam, first, count in b.vector_spans(extents[-1], *schedule.neighbours):
+            for jam, first, count in b.vector_spans(extents[-1], schedule.neighbours):
                 with b.loop(count) as step:
                     columns([(*outer, first + step * jam + i) for i in range(jam)], 0, shape[last], widths[1])
     else:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 
 from wasmc.base.dtypes import DType
 
+PANEL_BYTES = 32
+"""Two vectors of a product's result. It is the same in every variant, because they share one weights file."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -14,6 +17,12 @@ class Target:
     vector_bytes: int  # 0 without SIMD
     relaxed: bool = False  # has a fused multiply-add and an 8-bit dot product
     threads: bool = False
+    native: bool = False  # a processor, and no WebAssembly engine
+    registers: int = 16  # for vectors
+
+    @property
+    def panel_bytes(self) -> int:
+        return max(PANEL_BYTES, 2 * self.vector_bytes)
 
     def lanes(self, dtype: DType) -> int:
         return max(self.vector_bytes // dtype.itemsize, 1)

@@ -12,26 +12,23 @@ from wasmc.graph.core import Tensor, concrete
 from wasmc.graph.primitives.contraction import Conv, MatMul
 from wasmc.graph.primitives.lowered import Gemm
 from wasmc.passes.integers import is_seven_bit, narrowed, safe_burst
-from wasmc.passes.rewriting import Rule, Uses
+from wasmc.passes.rewriting import Uses
 from wasmc.passes.weights import precomputed
-
-PANEL_BYTES = 32
-"""Two vectors of the result. It is the same in every variant, because they share one weights file."""
 
 _FEW_COLUMNS = 2  # up to here, most of a panel would be padding
 
 
-def lower_matmul(x: Tensor, uses: Uses) -> Tensor | None:
+def lower_matmul(x: Tensor, uses: Uses, panel_bytes: int) -> Tensor | None:
     if not isinstance(x.op, MatMul):
         return None
     a, b = x.inputs
     if dims.at_most(b.shape[-1], _FEW_COLUMNS):
         columns = ops.unsqueeze(ops.move_axis(b, -1, -2), -3)
         return ops.reduce_sum(ops.unsqueeze(a, -2) * precomputed(columns), -1)
-    return gemm(*_fastest_form(a, b), b.rank - 2, x.dtype)
+    return gemm(*_fastest_form(a, b), b.rank - 2, x.dtype, panel_bytes)
 
 
-def lower_conv(x: Tensor, uses: Uses) -> Tensor | None:
+def lower_conv(x: Tensor, uses: Uses, panel_bytes: int) -> Tensor | None:
     if not isinstance(x.op, Conv):
         return None
     image, weights = x.inputs
@@ -39,14 +36,16 @@ def lower_conv(x: Tensor, uses: Uses) -> Tensor | None:
     groups = x.op.groups
     if groups == 1:
         image, weights = _fastest_form(image, weights)
-        return gemm(ops.windows(image, window, x.op.strides, x.op.dilations), weights, 0, x.dtype)
+        return gemm(
+            ops.windows(image, window, x.op.strides, x.op.dilations), weights, 0, x.dtype, panel_bytes
+        )
     patches = ops.windows(image, window, x.op.strides, x.op.dilations)
     if depth == 1 and filters == groups:
         taps = range(x.rank - 1, patches.rank - 1)
         return ops.reduce_sum(patches * precomputed(ops.squeeze(weights, -2)), taps)
     patches = ops.move_axis(ops.reshape(patches, (*patches.shape[:-1], groups, depth)), -2, 0)
     weights = ops.move_axis(ops.reshape(weights, (*window, depth, groups, filters // groups)), -2, 0)
-    return ops.reshape(ops.move_axis(gemm(patches, weights, 1, x.dtype), 0, -2), x.shape)
+    return ops.reshape(ops.move_axis(gemm(patches, weights, 1, x.dtype, panel_bytes), 0, -2), x.shape)
 
 
 def _fastest_form(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,11 +62,11 @@ def _fastest_form(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return _lengthened(left, -1, missing), _lengthened(right, -2, missing)
 
 
-def gemm(a: Tensor, b: Tensor, batch_rank: int, result: DType) -> Tensor:
+def gemm(a: Tensor, b: Tensor, batch_rank: int, result: DType, panel_bytes: int) -> Tensor:
     """`[*batch, *rows, *depth]` times `[*batch, *depth, columns]`."""
     columns, group = b.shape[-1], result.itemsize // a.dtype.itemsize
     burst = safe_burst(np.asarray(ops.value_of(b))) if group == 4 else 1
-    width = PANEL_BYTES // result.itemsize
+    width = panel_bytes // result.itemsize
     count = dims.ceil_div(columns, width)
     b = _lengthened(b, -1, count * width - columns)
     panels = ops.move_axis(ops.reshape(b, (*b.shape[:-1], count, width)), -2, batch_rank)
@@ -83,6 +82,3 @@ def _lengthened(x: Tensor, axis: int, zeros: Dim) -> Tensor:
     if zeros != 0 and (value := ops.value_of(x)) is not None:  # folding refuses whatever grows
         return ops.constant(np.pad(value, [(0, amount) for amount in concrete(after, {})]))
     return ops.pad(x, [0] * x.rank, after)
-
-
-RULES: tuple[Rule, ...] = (lower_matmul, lower_conv)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
+from wasmc.base.choices import Choices
 from wasmc.base.dims import at_most
 from wasmc.graph import ops
 from wasmc.graph.core import Node, Tensor
 from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.lowered import Once
 from wasmc.graph.primitives.reduction import Softmax
+from wasmc.loop.target import PANEL_BYTES
 from wasmc.passes import algebra, contractions, recognition, scalers, simplify
 from wasmc.passes.destinations import paste_parts, share_padding
 from wasmc.passes.fusion import Fusion, fuse
@@ -34,9 +37,14 @@ OPTIMIZATIONS = (*_OPTIONAL_RULES, "horizontal", "winograd", "attention", "fusio
 """What can be left out, to measure what it is worth."""
 
 
-def optimize(graph: Graph, without: Collection[str] = ()) -> Graph:
+def optimize(
+    graph: Graph,
+    without: Collection[str] = (),
+    panel_bytes: int = PANEL_BYTES,
+    choices: Choices | None = None,
+) -> Graph:
     """An equivalent graph in which every node is a kernel, a constant, a check or control flow."""
-    return to_kernels(simplified(graph, without), without)
+    return to_kernels(simplified(graph, without), without, panel_bytes, choices)
 
 
 def simplified(graph: Graph, without: Collection[str] = ()) -> Graph:
@@ -47,8 +55,20 @@ def simplified(graph: Graph, without: Collection[str] = ()) -> Graph:
     return graph if "horizontal" in without else rewrite(graph, planner=join_siblings)
 
 
-def to_kernels(graph: Graph, without: Collection[str] = ()) -> Graph:
-    graph = rewrite(graph, [*[winograd] * ("winograd" not in without), *contractions.RULES, _softmax_on_rows])
+def to_kernels(
+    graph: Graph,
+    without: Collection[str] = (),
+    panel_bytes: int = PANEL_BYTES,
+    choices: Choices | None = None,
+) -> Graph:
+    tiled = [partial(winograd, choices=choices or Choices(), panel_bytes=panel_bytes)] * (
+        "winograd" not in without
+    )
+    direct = [
+        partial(rule, panel_bytes=panel_bytes)
+        for rule in (contractions.lower_matmul, contractions.lower_conv)
+    ]
+    graph = rewrite(graph, [*tiled, *direct, _softmax_on_rows])
     graph = rewrite_fully(graph, [*simplify.RULES, transpose_as_reshape])
     graph = rewrite(rewrite(graph, planner=share_padding), [paste_parts, _optimize_setup])
     return fuse(graph, Fusion("fusion" not in without, not {"attention", "fusion"} & set(without)))

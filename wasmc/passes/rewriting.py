@@ -63,6 +63,6 @@ def rebuilt(node: Node, inputs: Sequence[Tensor], change_body: Callable[[Graph],
 def _improved(x: Tensor, rules: Sequence[Rule], uses: Uses) -> Tensor:
     for rule in rules:
         if (better := rule(x, uses)) is not None:
-            assert better.type == x.type, f"{rule.__name__} turned {x.type} into {better.type}"
+            assert better.type == x.type, f"{rule} turned {x.type} into {better.type}"
             return better
     return x

@@ -7,15 +7,19 @@ weights grow by that, so the module transforms them when it loads.
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from wasmc.base import dims
+from wasmc.base.choices import Choices, knob
 from wasmc.base.dtypes import Array, DType
+from wasmc.base.structural import digest
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, concrete
 from wasmc.graph.primitives.contraction import Conv
 from wasmc.graph.primitives.lowered import Transform
+from wasmc.loop.target import PANEL_BYTES
 from wasmc.passes.contractions import gemm
 from wasmc.passes.rewriting import Uses
 
@@ -27,8 +31,19 @@ _MIN_OUTPUTS = 100  # for fewer, reading the larger weights takes longer than th
 _MAX_WEIGHT_BYTES = 10 << 20
 
 
-def winograd(x: Tensor, uses: Uses) -> Tensor | None:
-    return by_tiles(x) if is_worthwhile(x) else None
+@dataclass(frozen=True)
+class Algorithm:
+    winograd: int = knob(0, 1)
+
+
+def winograd(x: Tensor, uses: Uses, choices: Choices, panel_bytes: int = PANEL_BYTES) -> Tensor | None:
+    if not applies(x):
+        return None
+    key = digest(x.op, *(operand.type for operand in x.inputs)).hex()
+    choices.layers.setdefault(key, set()).update(filter(None, [x.node.label]))
+    sizes = (dims.product(x.shape[1:-1]), dims.product(x.inputs[1].shape[:-1]), x.shape[-1])
+    chosen = choices.choose(key, Algorithm(int(is_worthwhile(x))), sizes)
+    return by_tiles(x, panel_bytes) if chosen.winograd else None
 
 
 def applies(x: Tensor) -> bool:
@@ -52,7 +67,7 @@ def is_worthwhile(x: Tensor) -> bool:
     return large and wide and weight_bytes <= _MAX_WEIGHT_BYTES
 
 
-def by_tiles(x: Tensor) -> Tensor:
+def by_tiles(x: Tensor, panel_bytes: int = PANEL_BYTES) -> Tensor:
     image, weights = x.inputs
     *window, channels, filters = concrete(weights.shape, {})
     rank, side = len(window), _TILE[sum(size > 1 for size in window)]
@@ -76,7 +91,7 @@ def by_tiles(x: Tensor) -> Tensor:
         ops.move_axis(weights, -2, 0), (channels, *(size for size in window if size > 1), filters)
     )
     kernels = ops.reshape(ops.apply(weights_to_points, taps), (channels, math.prod(points), filters))
-    products = gemm(ops.move_axis(spectra, -2, 0), ops.move_axis(kernels, 1, 0), 1, x.dtype)
+    products = gemm(ops.move_axis(spectra, -2, 0), ops.move_axis(kernels, 1, 0), 1, x.dtype, panel_bytes)
 
     products = ops.reshape(ops.move_axis(products, 0, -2), (*outer, *points, filters))
     results = ops.reshape(ops.apply(from_points, products), (*outer, *steps, filters))

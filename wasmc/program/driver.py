@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from wasmc.base.choices import Choices
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
@@ -17,7 +18,7 @@ from wasmc.loop.target import Target
 from wasmc.program import lowerings, runtime
 from wasmc.program.arena import Slot
 from wasmc.program.interface import CONTROL, DETAILS, Step
-from wasmc.program.kernel import Kernel, KernelBuilder, lower
+from wasmc.program.kernel import Kernel, KernelBuilder, kernel_key, lower
 from wasmc.program.statics import Statics
 
 assert lowerings  # importing it registers the kernels
@@ -38,13 +39,14 @@ class Context:
     target: Target
     statics: Statics
     profile: bool = False
+    choices: Choices = field(default_factory=Choices)
     steps: list[Step] = field(default_factory=list)
     _kernels: dict[object, Kernel] = field(default_factory=dict)
 
     def kernel(self, node: Node) -> Kernel:
         key = (node.op, *(x.type for x in node.inputs))
         if key not in self._kernels:
-            builder = KernelBuilder(self.target, node)
+            builder = KernelBuilder(self.target, node, self.choices)
             lower(node.op, builder)
             self._kernels[key] = kernel = builder.kernel()
             if len(kernel.function.parameters) > MAX_PARAMETERS:
@@ -57,6 +59,7 @@ class Context:
     def step(self, node: Node) -> int:
         kernel = self.kernel(node)
         self.steps.append(Step(f"{kernel.function.name}_{kernel.function.key[:2].hex()}", node.label))
+        self.choices.steps.append(kernel_key(node, self.target))
         return len(self.steps) - 1
 
 

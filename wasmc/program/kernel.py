@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import singledispatch
+from typing import TypeVar
 
+from wasmc.base.choices import Choices
+from wasmc.base.dims import Dim
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
+from wasmc.base.structural import digest
 from wasmc.graph.core import Node, Op
 from wasmc.graph.primitives.sources import Constant
 from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Pointer
 from wasmc.loop.stmt import Function
 from wasmc.loop.target import Target
+
+_Schedule = TypeVar("_Schedule")
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,25 @@ class Kernel:
     """The operand as which the first result starts out."""
 
 
+def kernel_key(node: Node, target: Target) -> str:
+    """A threaded variant has the keys of the plain one, and so its schedules."""
+    return digest(node.op, target.vector_bytes, target.relaxed, *(x.type for x in node.inputs)).hex()
+
+
 class KernelBuilder(Builder):
     """A lowering may read the node's operation and types, and nothing else: equal ones share a kernel."""
 
-    def __init__(self, target: Target, node: Node) -> None:
+    def __init__(self, target: Target, node: Node, choices: Choices) -> None:
         super().__init__(target)
+        self._choices, self._key = choices, kernel_key(node, target)
         self.name = type(node.op).__name__.lower()
         self.operand_types = [x.type for x in node.inputs]
         self.result_types = [x.type for x in node.outputs]
         self._updates: int | None = None
+
+    def schedule(self, default: _Schedule, *sizes: Dim) -> _Schedule:
+        """`default`, or what a tuner found better. `sizes` say which kernels are alike."""
+        return self._choices.choose(self._key, default, sizes)
 
     def operand(self, position: int) -> Pointer:
         return self.argument(self.operand_types[position].dtype, Operand(position))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from wasmc.base.choices import Choices
 from wasmc.base.dims import Shape, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.graph.core import Node, Tensor
@@ -35,10 +36,12 @@ class Program:
     exports: dict[Target, tuple[Function, ...]]
 
 
-def lower_graph(graph: Graph, targets: Sequence[Target], profile: bool = False) -> Program:
+def lower_graph(
+    graph: Graph, targets: Sequence[Target], profile: bool = False, choices: Choices | None = None
+) -> Program:
     sizes = _input_sizes(graph)
     statics = Statics(DETAILS + len(sizes) + len(graph.inputs) + sum(1 + x.rank for x in graph.outputs))
-    contexts = [Context(target, statics, profile) for target in targets]
+    contexts = [Context(target, statics, profile, choices or Choices()) for target in targets]
     drafts = {c.target: (_prepare(c, graph, sizes), _run(c, graph, sizes), _init(c)) for c in contexts}
     layout = statics.layout
     frame_bytes = 0

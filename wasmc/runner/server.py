@@ -48,16 +48,19 @@ class Server:
     isolated, which gives them shared memory and a finer clock. Port 0 picks a free one.
     """
 
-    def __init__(self, root: Path, *, port: int = 0, isolated: bool = True) -> None:
+    def __init__(self, root: Path, *, port: int = 0, isolated: bool = True, host: str = HOST) -> None:
+        self.host = host
         self.root = root
         self.routes: dict[str, Route] = {}
         self.headers = {"Cache-Control": "no-store", **(_ISOLATION if isolated else {})}
         try:
-            self._listener = _Listener((HOST, port), _Handler)
+            self._listener = _Listener((host, port), _Handler)
         except (OSError, OverflowError) as error:
-            raise WasmcError(f"cannot listen on port {port}: {error}. Choose another port.") from None
+            raise WasmcError(
+                f"cannot listen on port {port} of {host}: {error}. Choose another port."
+            ) from None
         self._listener.owner = self
-        self.url = f"http://{HOST}:{self._listener.server_address[1]}/"
+        self.url = f"http://{host}:{self._listener.server_address[1]}/"
         threading.Thread(target=self._listener.serve_forever, args=(0.02,), daemon=True).start()
 
     def respond(self, path: str, body: bytes) -> Response:
@@ -110,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         path += "index.html" * path.endswith("/")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         # Under another name, the request comes from a site that has pointed its own domain at loopback.
-        if self.headers.get("Host", "").partition(":")[0] in (HOST, "localhost"):
+        if self.headers.get("Host", "").partition(":")[0] in (owner.host.lower(), "localhost"):
             response = owner.respond(path, body)
         else:
             response = Response(status=403)

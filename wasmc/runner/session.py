@@ -16,19 +16,20 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from wasmc.base.errors import WasmcError
 from wasmc.base.folders import shipped_folder
 from wasmc.runner.engines import EngineError, find_engine, prepare_arguments
-from wasmc.runner.server import Response, Server
+from wasmc.runner.server import HOST, Response, Server
 from wasmc.runner.wire import decode_message, encode_message
 
 RUNTIME = "wasmc-runtime"
 """Where runtime_js/ is mounted."""
 _START_SECONDS = 90
+_VISIT_SECONDS = 600
 _POLL_SECONDS = 30  # engines give up on a request after a few minutes
 
 
@@ -43,10 +44,12 @@ class Session:
     ends the session. `isolated` is as for `Server`.
     """
 
+    _host = HOST
+    _process: subprocess.Popen[bytes] | None = None
+
     def __init__(
         self, engine: str, *, flags: Sequence[str] = (), timeout: float = 300, isolated: bool = True
     ) -> None:
-        program = find_engine(engine)
         self.engine = engine
         self.timeout = timeout
         self._calls: queue.Queue[bytes] = queue.Queue()
@@ -55,27 +58,33 @@ class Session:
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="wasmc-", ignore_cleanup_errors=True))
             )
-            self.root, profile, self._log = scratch / "root", scratch / "profile", scratch / "log"
+            self.root = scratch / "root"
             self.root.mkdir()
-            profile.mkdir()
-            self.server = stack.enter_context(Server(self.root, isolated=isolated))
-            arguments = prepare_arguments(engine, profile, *self._write_agent())
-            try:
-                self._process = subprocess.Popen(
-                    [program, *flags, *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=stack.enter_context(self._log.open("wb")),
-                    stderr=subprocess.STDOUT,
-                    cwd=self.root,
-                    # A browser that is killed leaves its temporary files behind.
-                    env={**os.environ, "TMPDIR": str(scratch)},
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise EngineError(f"cannot start {program}: {error.strerror}") from None
-            stack.callback(self._kill)
-            self._await_answer(_START_SECONDS)
+            self.server = stack.enter_context(Server(self.root, isolated=isolated, host=self._host))
+            stack.callback(self._calls.put, b"")  # lets the request that waits for a call return
+            self._start(scratch, flags, stack)
             self._release = weakref.finalize(self, stack.pop_all().close)  # at exit at the latest
+
+    def _start(self, scratch: Path, flags: Sequence[str], stack: contextlib.ExitStack) -> None:
+        program = find_engine(self.engine)
+        profile, self._log = scratch / "profile", scratch / "log"
+        profile.mkdir()
+        arguments = prepare_arguments(self.engine, profile, *self._write_agent())
+        try:
+            self._process = subprocess.Popen(
+                [program, *flags, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=stack.enter_context(self._log.open("wb")),
+                stderr=subprocess.STDOUT,
+                cwd=self.root,
+                # A browser that is killed leaves its temporary files behind.
+                env={**os.environ, "TMPDIR": str(scratch)},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise EngineError(f"cannot start {program}: {error.strerror}") from None
+        stack.callback(_kill, self._process)
+        self._await_answer(_START_SECONDS)
 
     def mount(self, name: str, path: str | os.PathLike[str]) -> None:
         """Makes a file or folder appear as `name` under `root`."""
@@ -156,19 +165,31 @@ class Session:
         while time.monotonic() < deadline:
             with contextlib.suppress(queue.Empty):
                 return decode_message(self._answers.get(timeout=0.1))
-            if (status := self._process.poll()) is not None:
+            if self._process and (status := self._process.poll()) is not None:
                 output = self._log.read_text(errors="replace").strip()[-1000:]
                 raise EngineError(
                     f"{self.engine} stopped with status {status}. It said: {output or 'nothing'}"
                 )
         raise EngineError(f"{self.engine} did not answer within {seconds:g} seconds")
 
-    def _kill(self) -> None:
-        """Ends the engine with all processes that it started."""
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/f", "/t", "/pid", str(self._process.pid)], capture_output=True)
-        else:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._calls.put(b"")  # lets the request that waits for a call return
+
+class Visit(Session):
+    """Whichever browser opens the URL that `invite` is given: one on `host`, with a secret in it."""
+
+    def __init__(self, host: str, invite: Callable[[str], None]) -> None:
+        self._host, self._invite = host, invite
+        super().__init__("the browser")
+
+    def _start(self, scratch: Path, flags: Sequence[str], stack: contextlib.ExitStack) -> None:
+        self._invite(self._write_agent()[1])
+        self._await_answer(_VISIT_SECONDS)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Ends an engine with all processes that it started."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/f", "/t", "/pid", str(process.pid)], capture_output=True)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from wasmc.base.choices import knob
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
 from wasmc.loop.expr import Expr, Pointer, as_dim
@@ -26,11 +27,11 @@ OTHER_CODE, MISSING_CODE, FIRST_CODE = range(3)
 
 @dataclass(frozen=True)
 class ForestSchedule:
-    scan_vectors: int = 8  # they share the loads of a split, and each keeps one register
-    scan_trees: int = 64  # are scanned before their leaves are added up
-    scan_rows: int = 32  # fewer are quicker one by one
+    scan_vectors: int = knob(8, 4)  # they share the loads of a split, and each keeps one register
+    scan_trees: int = knob(64, 16, 32, 128)  # are scanned before their leaves are added up
+    scan_rows: int = knob(32, 8, 16, 64)  # fewer are quicker one by one
     walks: int = 8  # each step waits for three loads, so this many rows or trees go down side by side
-    walk_rows: int = 1024  # go down a tree while it is in the cache
+    walk_rows: int = knob(1024, 64, 256, 4096)  # go down a tree while it is in the cache
     walk_bytes: int = 1 << 18  # but their keys must stay there too
 
 

@@ -13,7 +13,7 @@ from wasmc.program.kernel import KernelBuilder, lower
 @lower.register
 def _forest(op: Forest, k: KernelBuilder) -> None:
     rows, features = k.operand_types[0].shape
-    schedule = ForestSchedule()
+    schedule = k.schedule(ForestSchedule(), features)
     packed = pack_forest(op, dims.resolve(features, {}), schedule)
     forest = Operands(packed.layout, schedule, Tables(*map(k.table, packed.tables)), packed.counts)
     run_forest(k, forest, k.operand(0), k.result(), rows)

@@ -87,7 +87,10 @@ def _fused(op: Fused, k: KernelBuilder) -> None:
     k.name = "pointwise"
     x = group.value
     pointwise.pointwise(
-        k, x.shape, lambda i: group.store(i, group.elements(x, i)), pointwise.PointwiseSchedule()
+        k,
+        x.shape,
+        lambda i: group.store(i, group.elements(x, i)),
+        k.schedule(pointwise.PointwiseSchedule(), x.size, *x.shape[-1:] or (1,)),
     )
 
 
@@ -105,7 +108,9 @@ def _attention(scores: Tensor, softmax: Tensor, mixed: Tensor, group: Group) -> 
         values=group.stored[mixed.inputs[1]],
         sink=partial(group.sink, mixed),
     )
-    attention.attention(k, shape, group.gemm_shape(mixed), steps, gemm.default_schedule(k.target, shape))
+    usual = gemm.default_schedule(k.target, shape)
+    schedule = k.schedule(attention.AttentionSchedule(usual.rows, usual.unroll), *shape.sizes)
+    attention.attention(k, shape, group.gemm_shape(mixed), steps, schedule)
 
 
 def _template(anchor: Tensor, group: Group) -> bool:
@@ -117,11 +122,26 @@ def _template(anchor: Tensor, group: Group) -> bool:
     match op := anchor.op:
         case Gemm():
             shape, panels = group.gemm_shape(anchor), group.stored[anchor.inputs[1]]
-            gemm.gemm(k, shape, source, panels, sink, gemm.default_schedule(k.target, shape))
+            gemm.gemm(
+                k,
+                shape,
+                source,
+                panels,
+                sink,
+                k.schedule(gemm.default_schedule(k.target, shape), *shape.sizes),
+            )
         case Transform():
             transform.transform(k, x.shape, op.matrices, source, sink)
         case Reduce():
-            reduction.reduce(k, op.fn, x.shape, op.axes, source, sink, reduction.ReduceSchedule())
+            reduction.reduce(
+                k,
+                op.fn,
+                x.shape,
+                op.axes,
+                source,
+                sink,
+                k.schedule(reduction.ReduceSchedule(), anchor.size, x.size, x.shape[-1]),
+            )
         case Softmax():
             reduction.softmax(k, x.shape, x.dtype, source, sink)
         case Normalize():

@@ -1,0 +1,49 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from wasmc.base.errors import InputError
+from wasmc.tune.records import Outcome, Records, Trial
+
+TRIAL = Trial("node on a CPU", "x[1]", "key", "GemmSchedule", (1.0, 2.0), {"rows": 5}, 0.9)
+OUTCOME = Outcome("node on a CPU", "model", "x[1]", 10.0, {"key": {"rows": 5}}, 1.1)
+
+
+def test_a_kill_at_any_byte_loses_only_the_last_record(tmp_path):
+    path = tmp_path / "records.jsonl"
+    Records(path).add(TRIAL)
+    kept = len(path.read_bytes())
+    Records(path).add(OUTCOME)
+    whole = path.read_bytes()
+    for end in range(kept, len(whole)):
+        path.write_bytes(whole[:end])
+        Records(path).add(OUTCOME)
+        assert (Records(path).trials, Records(path).outcomes) == ([TRIAL], [OUTCOME])
+
+
+def test_two_tuners_share_a_file(tmp_path):
+    writers = [Records(tmp_path / "records.jsonl") for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda records: [records.add(TRIAL, TRIAL) for _ in range(200)], writers))
+    assert Records(tmp_path / "records.jsonl").trials == [TRIAL] * 800
+
+
+def test_a_file_that_went_through_windows_reads_the_same(tmp_path):
+    path = tmp_path / "records.jsonl"
+    Records(path).add(TRIAL, OUTCOME)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    assert (Records(path).trials, Records(path).outcomes) == ([TRIAL], [OUTCOME])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n", "line 1 is no tuning record"),
+        ('{"wasmc-tuning": 2}', "format 2. Upgrade"),
+        ('{"wasmc-tuning": 1, "trial": {"key": 3}}', "damaged"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, text, message):
+    (tmp_path / "records").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Records(tmp_path / "records")
