@@ -18,6 +18,7 @@ from benchmarks.zoo.tables import table
 from tests.frontend import record_oracle
 from tests.frontend.traced.oracle import FRESH, SAMPLE, assert_same, check, make_frame, traced
 from wasmc.base.functions import Fn
+from wasmc.frontend.tabular.record_files import read_records
 from wasmc.graph.primitives.contraction import MatMul
 from wasmc.graph.primitives.forest import Forest
 from wasmc.runner.engine_runner import EngineRunner
@@ -86,6 +87,12 @@ def test_dates_in_python_and_javascript(tmp_path):
             for predict in bundle.predict, lambda own: runner.call("predict", own):
                 with pytest.raises(wasmc.InputError, match='row 0, column "when": expected a date'):
                     predict([{"when": bad, "small": 0}])
+
+
+def test_a_sample_in_a_file(tmp_path):
+    (tmp_path / "rows.csv").write_text("day;note;price\n2024-02-29;x;1,5\n;y;2\n2024-12-31 10:00;z;3\n")
+    bundle = wasmc.compile(lambda f: pd.to_datetime(f.day).dt.month * f.price, sample=tmp_path / "rows.csv")
+    assert_same([3, np.nan, 36], bundle.predict(read_records(tmp_path / "rows.csv", bundle.schema)))
 
 
 def test_labels_probabilities_and_features_go_on_to_other_steps():
