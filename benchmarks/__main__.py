@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from benchmarks import cases, costs, tables
-from benchmarks.race import PEER, Contender, Page
+from benchmarks import cases, tables
 from benchmarks.tables import Result
 from wasmc.base.errors import WasmcError
 from wasmc.base.limits import MAX_THREADS
@@ -19,6 +21,8 @@ from wasmc.bundle.bundle import Bundle
 from wasmc.cli.options import PATH, parse_dims
 from wasmc.cli.terminal import say
 from wasmc.compiler import THREADED_VARIANTS, compile_graph
+from wasmc.report import costs
+from wasmc.report.race import PEER, Contender, Page
 from wasmc.runner.engine_runner import runnable_variants
 
 
@@ -109,7 +113,7 @@ def _measure(
                 folder = Path(scratch, f"bundle-{len(built)}")
                 built[case.path] = (
                     folder,
-                    costs.timed_build(case.path, folder, threads > 1) if with_costs else None,
+                    _timed_build(case.path, folder, threads > 1) if with_costs else None,
                 )
                 if not with_costs:
                     artifact = compile_graph(case.source.graph, variants=tuple(variants), profile=profile)
@@ -132,6 +136,17 @@ def _measure(
                 }
                 result.starts = costs.cold_starts(engine, contenders, case)
             yield result
+
+
+def _timed_build(model: Path, folder: Path, threads: bool) -> float:
+    """The seconds that the whole command takes, verification included."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "wasmc", "compile", str(model), "-o", str(folder)]
+    command += ["--threads"] * threads
+    finished = subprocess.run(command, capture_output=True, text=True)
+    if finished.returncode:
+        raise WasmcError(finished.stderr.strip().removeprefix("Error: "))
+    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ from pathlib import Path
 import click
 
 from benchmarks import cases, tables
-from benchmarks.race import Contender, Page
 from wasmc.bundle.bundle import Bundle
 from wasmc.compiler import compile_graph
 from wasmc.passes.pipeline import OPTIMIZATIONS, optimize
+from wasmc.report.race import Contender, Page
 
 _WHOLE = "whole"
 _LESSER_VARIANTS = {"fused multiply-add": "simd", "SIMD": "scalar"}

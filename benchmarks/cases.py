@@ -15,6 +15,7 @@ from wasmc.data import read_feed
 from wasmc.frontend.readers import read_source
 from wasmc.frontend.source import Feed, Request, Source
 from wasmc.program.interface import Port
+from wasmc.report.race import checked_error
 from wasmc.verify.generate import generated_feeds
 
 CASES = {
@@ -42,6 +43,9 @@ class Case:
     def expected(self) -> Feed:
         """What native onnxruntime answers."""
         return {name: np.asarray(x) for name, x in self.source.references[0].run(self.feed).items()}
+
+    def check(self, name: str, outputs: Feed) -> float:
+        return checked_error(f"{self.name}: {name}", self.expected, outputs, self.source.tolerance)
 
 
 def select(names: Sequence[str], sample: Path | None, sizes: Mapping[str, int]) -> Iterator[Case]:

@@ -14,7 +14,6 @@ from wasmtime import wat2wasm
 
 from benchmarks import tables
 from benchmarks.cases import Case
-from benchmarks.race import Contender, Page
 from wasmc.base.dtypes import DType
 from wasmc.bundle.bundle import Bundle
 from wasmc.codegen.artifact import Artifact
@@ -26,6 +25,7 @@ from wasmc.graph.evaluator import evaluate
 from wasmc.graph.graph import build_graph
 from wasmc.passes.quantize import Quantizer
 from wasmc.passes.rewriting import rewrite
+from wasmc.report.race import Contender, Page
 
 _CHAINS, _STEPS = 12, 500_000
 _PEAK_SCRIPT = """

@@ -12,10 +12,10 @@ import numpy as np
 
 import wasmc
 from benchmarks import cases, tables, zoo
-from benchmarks.race import PEER, Contender, Page
 from wasmc.base.dtypes import Array
 from wasmc.bundle.bundle import Bundle
 from wasmc.bundle.extensions import QUANTIZATION
+from wasmc.report.race import PEER, Contender, Page
 from wasmc.verify.quantized import LOSS_LIMIT
 
 HELD_OUT = (

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.cases import MAIN_CASES
-from benchmarks.costs import Start
-from benchmarks.race import PEER, Timing
 from wasmc.cli.terminal import format_size, printable, say
+from wasmc.report.costs import Start
+from wasmc.report.race import PEER, Timing
 
 
 @dataclass

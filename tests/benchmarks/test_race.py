@@ -7,8 +7,8 @@ from click.testing import CliRunner
 import wasmc
 from benchmarks import cases
 from benchmarks.__main__ import main
-from benchmarks.race import Contender, Page
 from tests.small_models import dense
+from wasmc.report.race import Contender, Page
 
 pytestmark = pytest.mark.browser
 

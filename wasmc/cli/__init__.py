@@ -12,6 +12,7 @@ import click
 from wasmc.base.errors import WasmcError
 from wasmc.cli.compile import compile_command
 from wasmc.cli.inspect import inspect_command
+from wasmc.cli.report import report_command
 from wasmc.cli.run import run_command
 from wasmc.cli.serve import serve_command
 from wasmc.cli.terminal import printable, warn
@@ -55,7 +56,7 @@ def _explain(error: Exception) -> str:
 @click.group(
     "wasmc",
     cls=_Commands,
-    commands=[compile_command, run_command, verify_command, inspect_command, serve_command],
+    commands=[compile_command, run_command, verify_command, inspect_command, report_command, serve_command],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wasmc")

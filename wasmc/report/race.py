@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
-from benchmarks.cases import Case
 from wasmc.base.errors import VerificationError, WasmcError
 from wasmc.frontend.source import Feed
-from wasmc.runner.session import Session
+from wasmc.runner.session import RUNTIME, Session
 from wasmc.verify.compare import difference
 
 PEER = "onnxruntime-web"
-PEER_FOLDER = Path(__file__).parent.parent / "node_modules" / PEER / "dist"
 PEER_FILES = ("ort.wasm.min.mjs", "ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm")
 """What a page downloads for the peer's smallest build, besides the model."""
-_SCRIPT = "race.js"
+_SCRIPT = f"{RUNTIME}/harness/race.js"
+
+
+def peer_folder() -> Path | None:
+    """Looks where Node would, from the current folder and then from wasmc's own."""
+    places = (Path.cwd(), *Path.cwd().parents, *Path(__file__).parents)
+    folders = (place / "node_modules" / PEER / "dist" for place in places)
+    return next((folder for folder in folders if all((folder / name).is_file() for name in PEER_FILES)), None)
+
+
+class Case(Protocol):
+    """An input, and the judge of what a contender makes of it."""
+
+    @property
+    def feed(self) -> Mapping[str, Any]: ...
+
+    def check(self, name: str, outputs: Mapping[str, Any], /) -> float:
+        """The error of the contender `name`. Raises `VerificationError` if it is too large."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +63,12 @@ class Timing:
 
 
 class Page:
-    """A new browser with one page, in which contenders are loaded."""
+    """A new browser with one page, or a new Node, in which contenders are loaded."""
 
     def __init__(self, engine: str) -> None:
         self.session = Session(engine, timeout=3600)
-        self.session.mount(_SCRIPT, Path(__file__).with_name(_SCRIPT))
-        if PEER_FOLDER.is_dir():
-            self.session.mount("ort", PEER_FOLDER)
+        if folder := peer_folder():
+            self.session.mount("ort", folder)
         self._keys: dict[str, str] = {}
         self._opened = 0
         self._threaded = False
@@ -67,26 +82,30 @@ class Page:
     def open(self, contender: Contender, case: Case) -> float:
         """Loads `contender`. Returns the milliseconds until its first answer, which must be right."""
         kind = "bundle" if contender.path.is_dir() else "onnxruntime"
-        if kind == "onnxruntime" and not PEER_FOLDER.is_dir():
+        if kind == "onnxruntime" and not peer_folder():
             raise WasmcError(f"{PEER} is not installed. Run `npm ci`, or pass --no-peer.")
         self._opened += 1
         self._threaded |= contender.options.get("threads", 1) != 1
         key = self._keys[contender.name] = f"contender-{self._opened}"
         self.session.mount(key, contender.path)
         first = self.session.call(_SCRIPT, "open", key, kind, key, dict(contender.options), dict(case.feed))
-        _checked_error(contender.name, case, first["outputs"])
+        case.check(contender.name, first["outputs"])
         return float(first["ms"])
 
     def race(self, case: Case, seconds: float) -> dict[str, Timing]:
         """Times all that are open. Their answers are checked again, now that their code is optimized."""
         feed = dict(case.feed)
         samples = self.session.call(_SCRIPT, "race", list(self._keys.values()), feed, seconds, self._threaded)
-        return {
-            name: Timing.of(
-                times, _checked_error(name, case, self.session.call(_SCRIPT, "answer", key, feed))
-            )
-            for (name, key), times in zip(self._keys.items(), samples, strict=True)
-        }
+        pairs = zip(self._keys, samples, strict=True)
+        return {name: Timing.of(times, self.error(name, case)) for name, times in pairs}
+
+    def enter(self, name: str, case: Case, seconds: float) -> Callable[[], float]:
+        """Warms one contender up for a race that the caller holds. The result takes one turn of it."""
+        self.session.call(_SCRIPT, "enter", self._keys[name], dict(case.feed), 1000 * seconds)
+        return partial(self.session.call, _SCRIPT, "sample", self._keys[name])
+
+    def error(self, name: str, case: Case) -> float:
+        return case.check(name, self.session.call(_SCRIPT, "answer", self._keys[name], dict(case.feed)))
 
     def profile(self, name: str) -> list[dict[str, Any]]:
         """The kernel, layer and mean milliseconds of each step of a profiled bundle in the last race."""
@@ -97,13 +116,12 @@ class Page:
             self.session.call(_SCRIPT, "close", self._keys.popitem()[1])
 
 
-def _checked_error(name: str, case: Case, outputs: Feed) -> float:
-    tolerance, worst = case.source.tolerance, 0.0
-    for output, expected in case.expected.items():
-        found = difference(expected, outputs[output], tolerance)
+def checked_error(name: str, expected: Feed, outputs: Feed, tolerance: float) -> float:
+    """The largest error among the outputs of the contender `name`, which must be within `tolerance`."""
+    worst = 0.0
+    for output, wanted in expected.items():
+        found = difference(wanted, outputs[output], tolerance)
         if found.error > tolerance:
-            raise VerificationError(
-                f"{case.name}: {name} is wrong by {found.error:.2g}: output {output!r} {found.detail}"
-            )
+            raise VerificationError(f"{name} is wrong by {found.error:.2g}: output {output!r} {found.detail}")
         worst = max(worst, found.error)
     return worst

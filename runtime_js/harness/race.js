@@ -1,4 +1,4 @@
-// The engine's side of race.py: loads contenders and times them in turn.
+// The engine's side of wasmc/report/race.py: loads contenders and times them in turn.
 
 /**
  * @typedef {Record<string, { type: string, data: any, dims: number[] }>} Feed
@@ -6,6 +6,7 @@
  * @property {(feed: Feed) => () => any} bind does all that is not timed, and returns one call
  * @property {() => unknown} close
  * @property {() => unknown} [profile]
+ * @property {() => Promise<number>} [sample] the milliseconds of one call; set by `enter`
  */
 
 const MIN_WARM_UP_MS = 400;
@@ -34,18 +35,24 @@ function expectThreads(actual, wanted) {
 
 /** @type {Record<string, (path: string, options: any) => Promise<Contender>>} */
 const openers = {
-  async bundle(path, options) {
-    const { load } = await import(new URL(`${path}/index.js`, import.meta.url).href);
+  // `onRows` names a method over records, which is then timed in place of `run`.
+  async bundle(path, { onRows, ...options }) {
+    const { load } = await import(new URL(`../../${path}/index.js`, import.meta.url).href);
     const model = await load(options);
     expectThreads(model.threads, options.threads ?? 1);
-    return { bind: (feed) => () => model.run(feed), close: () => model.dispose(), profile: model.profile };
+    return {
+      bind: (feed) =>
+        onRows ? () => ({ answers: { data: model[onRows](feed.rows), dims: [] } }) : () => model.run(feed),
+      close: () => model.dispose(),
+      profile: model.profile,
+    };
   },
 
   async onnxruntime(path, { threads = 1, ...options }) {
-    const ort = await import(new URL("ort/ort.wasm.min.mjs", import.meta.url).href);
+    const ort = await import(new URL("../../ort/ort.wasm.min.mjs", import.meta.url).href);
     ort.env.wasm.numThreads = threads;
     ort.env.logLevel = "error";
-    const url = new URL(path, import.meta.url).href;
+    const url = new URL(`../../${path}`, import.meta.url).href;
     const session = await ort.InferenceSession.create(url, { logSeverityLevel: 3, ...options });
     expectThreads(ort.env.wasm.numThreads, threads);
     return {
@@ -99,7 +106,10 @@ export async function close(key) {
  */
 async function time(call, count) {
   const start = performance.now();
-  for (let i = 0; i < count; i++) await call();
+  for (let i = 0; i < count; i++) {
+    const result = call();
+    if (result instanceof Promise) await result; // waiting takes longer than a small model does
+  }
   return (performance.now() - start) / count;
 }
 
@@ -119,6 +129,24 @@ async function warmUp(call, ms) {
 }
 
 /**
+ * Warms a contender up for at least `ms`, after which it can be sampled.
+ * @param {string} key
+ * @param {Feed} feed
+ * @param {number} ms
+ */
+export async function enter(key, feed, ms) {
+  const call = get(key).bind(feed);
+  const count = await warmUp(call, ms);
+  get(key).profile?.(); // forgets the warm-up
+  get(key).sample = () => time(call, count);
+}
+
+/** @param {string} key */
+export function sample(key) {
+  return /** @type {Promise<number>} */ (get(key).sample?.());
+}
+
+/**
  * For each contender, the milliseconds of one call in each round. The order turns around every round.
  * @param {string[]} keys
  * @param {Feed} feed
@@ -126,18 +154,14 @@ async function warmUp(call, ms) {
  * @param {boolean} threaded whether to rest before each turn, until the workers of the last have stopped spinning
  */
 export async function race(keys, feed, seconds, threaded) {
-  const lanes = [];
-  for (const key of keys) {
-    const call = get(key).bind(feed);
-    lanes.push({ call, count: await warmUp(call, 200 * seconds), samples: /** @type {number[]} */ ([]) });
-    get(key).profile?.(); // forgets the warm-up
-  }
+  for (const key of keys) await enter(key, feed, 200 * seconds);
+  const lanes = keys.map((key) => ({ key, samples: /** @type {number[]} */ ([]) }));
   const order = [...lanes];
   const end = performance.now() + 1000 * seconds;
   for (let round = 0; round < MIN_ROUNDS || performance.now() < end; round++) {
-    for (const { call, count, samples } of order.reverse()) {
+    for (const { key, samples } of order.reverse()) {
       if (threaded) await pause(REST_MS);
-      samples.push(await time(call, count));
+      samples.push(await sample(key));
     }
     await pause();
   }

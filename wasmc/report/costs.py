@@ -1,4 +1,4 @@
-"""What a model costs besides its steady speed: the build, the download, the first answer and memory."""
+"""What a model costs besides its steady speed: the download, the first answer and memory."""
 
 from __future__ import annotations
 
@@ -7,16 +7,12 @@ import gzip
 import os
 import re
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.cases import Case
-from benchmarks.race import PEER_FILES, PEER_FOLDER, Contender, Page
-from wasmc.base.errors import WasmcError
+from wasmc.report.race import PEER_FILES, Case, Contender, Page, peer_folder
 
 _STARTS = 3
 _SETTLE_SECONDS = 1.5  # a browser goes on starting after its first page is up
@@ -30,22 +26,13 @@ class Start:
     """How far the page's process grew at most. Only Linux tells."""
 
 
-def timed_build(model: Path, folder: Path, threads: bool) -> float:
-    """The seconds that the whole command takes, verification included."""
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "wasmc", "compile", str(model), "-o", str(folder)]
-    command += ["--threads"] * threads
-    finished = subprocess.run(command, capture_output=True, text=True)
-    if finished.returncode:
-        raise WasmcError(finished.stderr.strip().removeprefix("Error: "))
-    return time.perf_counter() - started
-
-
 def download_bytes(contender: Contender) -> tuple[int, int]:
     """The gzipped sizes of the code and of the weights. A bundle counts its largest module."""
     path = contender.path
     if not path.is_dir():
-        return _gzipped(PEER_FOLDER / name for name in PEER_FILES), _gzipped([path])
+        folder = peer_folder()
+        assert folder is not None
+        return _gzipped(folder / name for name in PEER_FILES), _gzipped([path])
     module = max(_gzipped([file]) for file in path.glob("*.wasm"))
     return module + _gzipped([path / "index.js"]), _gzipped(path.glob("*.bin"))
 
@@ -56,7 +43,7 @@ def _gzipped(files: Iterable[Path]) -> int:
 
 def cold_starts(engine: str, contenders: Sequence[Contender], case: Case) -> dict[str, Start]:
     """Medians over several starts in turn, each in a new browser with nothing cached."""
-    rounds = [[_cold_start(engine, contender, case) for contender in contenders] for _ in range(_STARTS)]
+    rounds = [[cold_start(engine, contender, case) for contender in contenders] for _ in range(_STARTS)]
     medians = {}
     for contender, starts in zip(contenders, zip(*rounds, strict=True), strict=True):
         peaks = [start.peak_bytes for start in starts if start.peak_bytes is not None]
@@ -65,7 +52,7 @@ def cold_starts(engine: str, contenders: Sequence[Contender], case: Case) -> dic
     return medians
 
 
-def _cold_start(engine: str, contender: Contender, case: Case) -> Start:
+def cold_start(engine: str, contender: Contender, case: Case) -> Start:
     with Page(engine) as page:
         time.sleep(_SETTLE_SECONDS)
         before = _memory_of_children("VmRSS")

@@ -1,0 +1,118 @@
+import json
+import pickle
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from tests.small_models import dense, switched
+from wasmc.compiler import compile_native
+from wasmc.frontend.onnx import read_onnx
+
+QUICK = "--seconds 0.01 -o out/r.html --json r.json"
+MARKUP = '<script src="x">\x1b[31m</script>'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def measured():
+    report = json.loads(Path("r.json").read_text())
+    return report, {(run["engine"], run["name"]): run["timing"] for run in report["runs"]}
+
+
+def test_a_limit_fails_the_command_after_the_report_is_written(cli):
+    model = dense()
+    for node in model.graph.node:
+        node.name = MARKUP + node.op_type
+    onnx.save(model, "model.onnx")
+    result = cli(f"report model.onnx {QUICK} --engine wasmtime --max-slowdown 1e-6", status=1)
+    assert "in wasmtime, and --max-slowdown allows 1e-06x" in result.stderr
+    assert "\x1b[31m<" not in result.output
+    report, runs = measured()
+    assert report["version"] == 1
+    assert report["slowdown"] == {
+        "wasmtime": runs["wasmtime", "relaxed"]["ms"] / runs["native", "128-bit"]["ms"]
+    }
+    assert {("native", "onnxruntime"), ("wasmtime", "simd"), ("wasmtime", "scalar")} <= runs.keys()
+    (kernel,) = report["kernels"]
+    assert kernel["kernel"] == "gemm"
+    assert min(kernel["ms"].values()) > 0
+    page = Page("out/r.html")
+    assert MARKUP in page.text
+    assert f"{report['slowdown']['wasmtime']:,.2f}" in page.text
+    assert not page.tags & {"script", "link", "img"}
+
+
+@pytest.mark.browser
+def test_chromium_races_the_peer_on_a_sample(cli, tmp_path):
+    onnx.save(switched(), "model.onnx")
+    np.save("x.npy", np.ones((50_000, 2), np.float32))
+    options = "--engine chromium --sample x.npy --const rate=16000 --max-slowdown 1e6"
+    cli(f"report model.onnx {QUICK} {options}")
+    report, runs = measured()
+    assert (report["input"], list(report["slowdown"])) == ("x [50000, 2]", ["chromium"])
+    assert {("native", "onnxruntime"), ("chromium", "onnxruntime-web")} <= runs.keys()
+    ours, peer = report["costs"]
+    assert 0 < ours["code_bytes"] < peer["code_bytes"]
+    assert report["memory_bytes"] > 50_000 * 2 * 4
+
+
+def test_a_model_over_records_is_also_timed_from_raw_rows(cli, rng):
+    frame = pd.DataFrame({"cut": rng.choice(["fair", "good"], 40), "carat": rng.random(40)})
+    columns = make_column_transformer((OneHotEncoder(), ["cut"]), remainder="passthrough")
+    model = make_pipeline(columns, LogisticRegression()).fit(frame, np.where(frame.carat > 0.5, "a", "b"))
+    Path("model.pkl").write_bytes(pickle.dumps(model))
+    frame.to_csv("rows.csv", index=False)
+    cli(f"report model.pkl {QUICK} --trust-pickle --sample rows.csv --engine node")
+    report, runs = measured()
+    assert report["input"] == "predict_proba on 40 rows"
+    assert {engine for engine, name in runs if name.endswith("from raw rows")} == {"native", "node"}
+    assert max(timing["error"] for timing in runs.values()) < 1e-12
+
+
+def test_a_wrong_baseline_gets_no_report(cli, monkeypatch):
+    onnx.save(dense(), "model.onnx")
+    other = read_onnx(dense(seed=1))
+    monkeypatch.setattr(
+        "wasmc.report.measure.compile_native", lambda _, target: compile_native(other, target)
+    )
+    result = cli(f"report model.onnx {QUICK} --engine wasmtime", status=1)
+    assert "the 128-bit build (native) is wrong" in result.stderr
+    assert not Path("r.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("-o model.onnx", 1, "would be overwritten"),
+        ("-o r --json ./r", 1, "would be overwritten"),
+        ("-o .", 1, "no file that can be written"),
+        ("--json model.onnx/r.json", 1, "no file that can be written"),
+        ("--max-slowdown nan", 2, "no number above 0"),
+        ("--seconds 0", 2, "no number above 0"),
+        ("--engine firefox", 1, "WASMC_FIREFOX"),
+    ],
+)
+def test_bad_options_fail_before_anything_is_measured(cli, monkeypatch, options, status, message):
+    monkeypatch.setenv("WASMC_FIREFOX", "absent")
+    Path("model.onnx").write_text("not read")
+    assert message in cli(f"report model.onnx {options}", status=status).stderr
+    assert Path("model.onnx").read_text() == "not read"

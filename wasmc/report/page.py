@@ -1,0 +1,46 @@
+"""Renders a report as one HTML page, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import jinja2
+
+from wasmc.base.folders import shipped_folder
+from wasmc.report.results import NATIVE, TITLES, Kernel, Report, format_ms
+
+_LEADING_KERNELS = 12
+_OUTLIER = 6  # a run this many times slower than the slowest engine's choice would flatten the chart
+
+
+def render_page(report: Report) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped_folder("templates") / "report"),
+        undefined=jinja2.StrictUndefined,
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"ms": format_ms, "times": "{:,.2f}\u00d7".format}
+    engine = next(iter(report.chosen))
+    slowest = max(run.timing.ms for run in (report.baseline, *report.chosen.values()))
+    ranked = sorted(report.kernels, key=lambda kernel: -kernel.ms[engine])
+    return environment.get_template("report.html.jinja").render(
+        report=report,
+        engine=engine,
+        titles={NATIVE: "Native", **TITLES},
+        longest=max(run.timing.ms for run in report.runs if run.timing.ms <= _OUTLIER * slowest),
+        kinds=_by_kind(ranked),
+        leading=ranked[:_LEADING_KERNELS],
+    )
+
+
+def _by_kind(kernels: list[Kernel]) -> list[Kernel]:
+    groups = defaultdict(list)
+    for kernel in kernels:
+        groups[kernel.kernel].append(kernel.ms)
+    kinds = (
+        Kernel(kind, f"{len(own)} layer{'s' * (len(own) > 1)}", {b: sum(ms[b] for ms in own) for b in own[0]})
+        for kind, own in groups.items()
+    )
+    return sorted(kinds, key=lambda kind: -sum(kind.ms.values()))

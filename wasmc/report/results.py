@@ -1,0 +1,109 @@
+"""What a report holds, the ratios that follow from it, and its JSON."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from wasmc.program.interface import Step
+from wasmc.report.race import Timing
+
+VERSION = 1
+NATIVE = "native"
+TITLES = {"chromium": "Chromium", "firefox": "Firefox", "node": "Node", "wasmtime": "wasmtime"}
+"""The engines, in the order in which they are shown. The first that is measured is profiled."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """`engine` is one of `TITLES` or `NATIVE`. `own` tells wasmc's builds from other programs."""
+
+    engine: str
+    name: str
+    own: bool
+    timing: Timing
+
+
+@dataclass(frozen=True)
+class Kernel:
+    layer: str
+    kernel: str
+    ms: Mapping[str, float]
+    """By native width, and by the engine that was profiled."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`first_answer_ms` and `peak_bytes` are those of `costs.Start`. The sizes are gzipped."""
+
+    engine: str
+    name: str
+    first_answer_ms: float
+    peak_bytes: float | None
+    code_bytes: int
+    weights_bytes: int
+
+
+@dataclass(frozen=True)
+class Report:
+    model: str
+    input: str
+    processor: str
+    reference: str
+    tolerance: float
+    memory_bytes: int
+    """The module's own memory after a run, which is the same in every engine."""
+    runs: Sequence[Run]
+    """In each engine the variant that the loader chooses comes first, and natively the baseline."""
+    kernels: Sequence[Kernel]
+    costs: Sequence[Cost]
+    notes: Sequence[str]
+
+    def own_runs(self, engine: str) -> list[Run]:
+        return [run for run in self.runs if run.engine == engine and run.own]
+
+    @property
+    def baseline(self) -> Run:
+        return self.own_runs(NATIVE)[0]
+
+    @property
+    def widest(self) -> Run:
+        return self.own_runs(NATIVE)[-1]
+
+    @property
+    def chosen(self) -> dict[str, Run]:
+        return {engine: runs[0] for engine in TITLES if (runs := self.own_runs(engine))}
+
+    @property
+    def slowdown(self) -> dict[str, float]:
+        return {engine: self.ratio(run) for engine, run in self.chosen.items()}
+
+    @property
+    def vector_width(self) -> float:
+        """What 128 bits cost against this processor's full width, with no engine involved."""
+        return 1 / self.ratio(self.widest)
+
+    def ratio(self, run: Run) -> float:
+        return run.timing.ms / self.baseline.timing.ms
+
+    def to_json(self) -> str:
+        whole = {engine: factor * self.vector_width for engine, factor in self.slowdown.items()}
+        ratios = {"slowdown": self.slowdown, "vector_width": self.vector_width, "slowdown_full_width": whole}
+        return json.dumps({"version": VERSION, **ratios, **asdict(self)}, indent=2) + "\n"
+
+
+def kernels_of(profiles: Mapping[str, Sequence[tuple[Step, float]]]) -> list[Kernel]:
+    """Lines builds up by layer and kind of kernel, as their kernels differ. The order is that of a run."""
+    times: dict[tuple[str, str], dict[str, float]] = defaultdict(lambda: dict.fromkeys(profiles, 0.0))
+    for build, steps in profiles.items():
+        for step, ms in steps:
+            times[step.layer, step.kernel.rpartition("_")[0]][build] += ms
+    return [Kernel(layer, kernel, ms) for (layer, kernel), ms in times.items() if any(ms.values())]
+
+
+def format_ms(ms: float) -> str:
+    units = (("s", 1e3), ("ms", 1.0), ("µs", 1e-3))
+    unit, factor = next((pair for pair in units if ms >= 0.9995 * pair[1]), ("ns", 1e-6))
+    return f"{ms / factor:.3g} {unit}" if ms else "0"

@@ -1,0 +1,108 @@
+"""The host's side of `program/interface.py`, for a module that runs in this process."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from wasmc.base.dtypes import Array
+from wasmc.base.errors import InputError
+from wasmc.program.interface import CONTROL, DETAILS, Interface
+from wasmc.runner.feeds import check_feed
+
+
+class Instance(ABC):
+    def __init__(self, interface: Interface) -> None:
+        self.interface = interface
+        self._lock = threading.Lock()
+        self._clock = _Clock(len(interface.steps))
+
+    @property
+    def memory_bytes(self) -> int:
+        return self._bytes().nbytes
+
+    def run(self, feed: Mapping[str, object]) -> dict[str, Array]:
+        arrays, sizes = check_feed(self.interface, feed)
+        with self._lock:
+            self._place(arrays, sizes)
+            self._call("run")
+            slot = DETAILS + len(self.interface.sizes) + len(arrays)
+            outputs = {}
+            for port in self.interface.outputs:
+                address, *shape = map(int, self._slots(slot, slot + 1 + len(port.shape)))
+                outputs[port.name] = self._view(address, port.dtype.numpy, tuple(shape)).copy()
+                slot += 1 + len(shape)
+            return outputs
+
+    def repeater(self, feed: Mapping[str, object]) -> Callable[[int], object]:
+        """A function that copies `feed` in and runs it, once or more, with no Python in between.
+
+        The feed must be one that `run` accepts, and no other may be run while the function is in use.
+        """
+        spans = self._place(*check_feed(self.interface, feed)) or [(0, 0)]
+        start, stop = min(start for start, _ in spans), max(stop for _, stop in spans)
+        return self._repeater(start, self._view(start, np.dtype(np.uint8), (stop - start,)).tobytes())
+
+    def profile(self) -> list[float]:
+        """The seconds that each of `Interface.steps` took in the last run of a profiled module."""
+        return list(self._clock.seconds)
+
+    @abstractmethod
+    def _status(self, name: str) -> int:
+        """Calls an export."""
+
+    @abstractmethod
+    def _bytes(self) -> memoryview:
+        """The module's memory, valid until the next call into it."""
+
+    @abstractmethod
+    def _repeater(self, address: int, inputs: bytes) -> Callable[[int], object]: ...
+
+    def _start(self, weights: bytes) -> None:
+        stored = np.frombuffer(weights, np.uint8)
+        self._view(self.interface.weights_address, stored.dtype, stored.shape)[...] = stored
+        self._call("init")
+
+    def _place(self, arrays: list[Array], sizes: Mapping[str, int]) -> list[tuple[int, int]]:
+        """Copies the inputs in, and tells where each starts and ends."""
+        slot = DETAILS + len(self.interface.sizes)
+        self._slots(DETAILS, slot)[:] = [sizes.get(name, 0) for name in self.interface.sizes]
+        self._call("prepare")
+        spans = []
+        for array, address in zip(arrays, map(int, self._slots(slot, slot + len(arrays))), strict=True):
+            self._view(address, array.dtype, array.shape)[...] = array
+            spans.append((address, address + array.nbytes))
+        return spans
+
+    def _call(self, name: str) -> None:
+        if status := self._status(name):
+            raise InputError(self.interface.explain(status, self._slots(0, DETAILS).tolist()))
+
+    def _slots(self, start: int, stop: int) -> Array:
+        return self._view(CONTROL + 8 * start, np.dtype(np.float64), (stop - start,))
+
+    def _view(self, address: int, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Array:
+        count = math.prod(shape)
+        if count == 0:
+            return np.empty(shape, dtype)
+        return np.frombuffer(self._bytes(), dtype, count, address).reshape(shape)
+
+
+class _Clock:
+    """Apart from the runner, because wasmtime keeps a callback alive, and with it all that it refers to."""
+
+    def __init__(self, steps: int) -> None:
+        self.seconds = [0.0] * steps
+        self._last = 0.0
+
+    def tick(self, step: int) -> None:
+        if step < 0:
+            self.seconds = [0.0] * len(self.seconds)
+        else:
+            self.seconds[step] += time.perf_counter() - self._last
+        self._last = time.perf_counter()
