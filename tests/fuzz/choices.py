@@ -19,7 +19,7 @@ def pick(g, kinds="fiub", ranks=(0, 1, 2, 2, 3, 3, 3, 4, 4, 5), exact=False, whe
         x for x in g.pool if x.dtype.kind in kinds and x.rank in ranks and (x.exact or not exact) and where(x)
     ]
     if fitting:
-        return fitting[-1] if g.chance(0.7) else g.choice(fitting)
+        return fitting[-1] if g.chance(g.focus) else g.choice(fitting)
     x = g.input([g.size() for _ in range(g.choice(ranks))], any_type(g, kinds))
     require(where(x))
     g.pool.append(x)

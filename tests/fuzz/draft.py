@@ -113,9 +113,14 @@ class Draft(random.Random):
         self.numbers = np.random.default_rng(seed)
         self.pool = []
         self.depth = 0
+        self.focus = 0.7  # the chance that a step reads the latest value
         self._count = 0
         self.sizes = [
-            (self.randint(2, 9), self.choice((2, 3, 4, 7, 8, 12, 17, 21)), self.choice((0, 1, 1, 2, 5)))
+            (
+                self.randint(2, 9),
+                self.choice((2, 3, 4, 7, 8, 12, 17, 21, 21, 40, 150)),
+                self.choice((0, 1, 1, 2, 5)),
+            )
             for _ in range(3)
         ]
 
@@ -125,11 +130,14 @@ class Draft(random.Random):
     def size(self, dynamic=0.4):
         if self.chance(dynamic):
             return self.choice(self.sizes)
-        return self.choice((1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 19))
+        return self.choice((1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 19, self.choice((32, 37, 70))))
 
     def elements(self, shape, dtype):
         require(math.prod(shape) <= MAX_ELEMENTS)
         kind = np.dtype(dtype).kind
+        if kind in "iu" and self.chance(0.2):
+            limits = np.iinfo(dtype)
+            return self.numbers.integers(limits.min, limits.max, shape, dtype, endpoint=True)
         steps = self.numbers.integers(0 if kind == "u" else -8, 9, shape)
         return np.asarray(steps > 0 if kind == "b" else steps / 4 if kind == "f" else steps, dtype)
 

@@ -37,7 +37,7 @@ class Case:
 
 def random_case(seed):
     g = Draft(seed)
-    _grow(g, g.choice((2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 9)))
+    _grow(g, g.choice((1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 8)))
     made = [x for x in g.pool if x.node]
     read = {operand for x in ancestors(made) for operand in x.operands}
     outputs = [x for x in made if x not in read or g.chance(0.1)]
@@ -61,6 +61,18 @@ def _grow(g, count, steps=None):
         g.pool += results
         if not (count := count - 1):
             return
+
+
+def one_kernel(g):
+    """A chain around a template, such as fusion looks for."""
+    g.focus, before = 1, len(g.pool)
+    if g.pool:
+        _grow(g, g.randint(0, 1), _FUSIBLE)
+    _grow(g, 1, _TEMPLATES)
+    _grow(g, g.randint(1, 3), _FUSIBLE)
+    g.focus = 0.7
+    require(len(g.pool) > before)
+    return g.pool.pop()
 
 
 def _within(g, extra, steps=None):
@@ -119,4 +131,7 @@ def loop(g):
 
 
 _IN_LOOPS = dict.fromkeys((arithmetic.binary, movement.transpose, movement.crop, movement.concat), 1)
-_STEPS = arithmetic.STEPS | movement.STEPS | layers.STEPS | {branch: 3, loop: 1}
+_FUSIBLE = {movement.trim: 7, movement.transpose: 3, movement.reshape: 3, arithmetic.binary: 3}
+_FUSIBLE |= dict.fromkeys((movement.crop, movement.pad, movement.concat, movement.repeat, movement.gather), 1)
+_TEMPLATES = layers.STEPS | {arithmetic.reduce: 6, arithmetic.along_axis: 4, layers.attention: 3}
+_STEPS = arithmetic.STEPS | movement.STEPS | layers.STEPS | {branch: 3, loop: 1, one_kernel: 12}

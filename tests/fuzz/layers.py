@@ -216,7 +216,7 @@ def quantized(g):
     convolves = g.chance(0.4)
     x = _image(g) if convolves else pick_or_feed(g, [g.size(), g.size(0)], _has_last_axis)
     require(x.exact and all(array.size for array in x.arrays))
-    unsigned, columns = g.chance(0.7), g.size(0)
+    unsigned, columns = g.chance(0.7), g.size(0) + g.choice((0, 32, 64))  # small weights fold into floats
     scale = g.constant(g.choice((1 / 32, 1 / 4, 1 / 2)), F32)
     zero = g.constant(g.choice((0, 3, 120)), np.uint8 if unsigned else np.int8)
     steps = g.op("QuantizeLinear", x, scale, zero)
@@ -228,9 +228,11 @@ def quantized(g):
         columns = columns if groups == 1 else groups * g.randint(1, 2)
         shape = [columns, x.shape[1] // groups, *window]
     low, kind = g.choice(((-128, np.int8), (-128, np.int8), (0, np.uint8)))
-    weights = g.constant(g.numbers.integers(low, low + 256, shape), kind)
+    in_integers = g.chance(0.4)
+    halved = in_integers and low < 0  # on x86, onnxruntime saturates the sum of two products in 16 bits
+    weights = g.constant(g.numbers.integers(low, low + 256, shape) >> halved, kind)
     offset = g.constant(low + g.choice((128, 128, 125)), kind)
-    if g.chance(0.4):
+    if in_integers:
         return g.op("ConvInteger" if convolves else "MatMulInteger", steps, weights, zero, offset, **options)
     scales = g.constant(2.0 ** g.numbers.integers(-7, -4, [columns] * g.randint(0, 1)), F32)
     offsets = g.constant(np.broadcast_to(offset.arrays[0], scales.shape))

@@ -58,6 +58,13 @@ def crop(g):
     return g.op("Slice", x, starts, ends, axes, steps)
 
 
+def trim(g):
+    """A crop that the kernel before it can do, by dropping rows."""
+    x = pick(g, ranks=_RANKS[1:])
+    axes = [axis for axis in some_axes(g, x) if axis < x.rank - 1 or x.rank == 4] or [0]
+    return g.op("Slice", x, [g.randint(0, 2) for _ in axes], [g.choice((_END, -1, 3)) for _ in axes], axes)
+
+
 def split(g):
     x = pick(g, ranks=_RANKS)
     count = g.randint(2, 3)

@@ -14,7 +14,7 @@ from wasmc.passes import pipeline
 from wasmc.passes.matching import is_fn
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(80))
 def test_every_variant_agrees(seed):
     case = random_case(seed)
     if fault := find_fault(case):

@@ -87,7 +87,14 @@ def last_of_square(x):
 def test_a_fused_tensor_cannot_overflow_an_index():
     model = Compiled(trace(last_of_square, (N,)), ["scalar"])
     model.check({"x0": np.ones(46_336, np.float32)}, oracle=lambda x: np.float32([16 * len(x)]))
-    with pytest.raises(InputError, match="4294967296 elements"):
+    with pytest.raises(InputError, match="count to 4294967296"):
         model.runners["scalar"].run({"x0": np.ones(65_536, np.float32)})
     with pytest.raises(UnsupportedError, match="4,294,967,296 elements"):
         compile_graph(trace(last_of_square, (65_536,)))
+
+
+def test_a_small_size_cannot_overflow_on_the_way():
+    model = compiled(lambda x: ops.iota(N * N // 2**28), (N,), variants=["scalar"])
+    model.check(n=40_000)
+    with pytest.raises(InputError, match="count to 4900000000"):
+        model.check(n=70_000)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from wasmc.base import dims
-from wasmc.base.dims import Dim, Shape
+from wasmc.base.dims import Atom, Dim, Shape
 
 Index: TypeAlias = "tuple[Dim, ...]"
 
@@ -48,6 +48,11 @@ def matching_axes(shape: Shape, other: Shape) -> Iterator[tuple[slice, slice]]:
                 start, first = end, stop
                 break
     yield slice(start, None), slice(first, None)
+
+
+def needs_int64(atom: Atom) -> bool:
+    """Whether it has a coefficient that large. A run checks that products of sizes fit 32 bits."""
+    return any(abs(coefficient) > 2**30 for x in atom.operands for coefficient in dims.terms(x).values())
 
 
 def with_axis(index: Index, axis: int, position: Dim) -> Index:

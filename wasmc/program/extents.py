@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from wasmc.base import dims
-from wasmc.base.dims import Dim
+from wasmc.base.dims import Dim, Symbol
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.limits import MAX_TENSOR_BYTES
 from wasmc.graph.core import Node
 from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.lowered import Gemm, Transform
-from wasmc.graph.primitives.movement import Reshape
+from wasmc.graph.primitives.movement import Reshape, Slice
 from wasmc.graph.primitives.reduction import Normalize, Reduce, Softmax
 from wasmc.loop.expr import size
-from wasmc.loop.indices import matching_axes
+from wasmc.loop.indices import matching_axes, needs_int64
 from wasmc.program.driver import Driver
-
-_TOO_MANY = " elements, and the limit is 2**31 - 1"
 
 
 def check_extents(body: Graph, label: str, driver: Driver) -> None:
     stored = {x.size for x in (*body.inputs, *body.outputs)}
-    subject = f"a tensor of node {label!r} has " if label else "a tensor has "
-    for count in dict.fromkeys(count for node in body.nodes for count in _counts(node)):
-        if dims.at_most(count, MAX_TENSOR_BYTES):
+    counts = dict.fromkeys(count for node in body.nodes for count in _counts(node))
+    starts = [start for node in body.nodes if isinstance(node.op, Slice) for start in node.op.starts]
+    for count in counts | dict.fromkeys(_steps([*counts, *starts])):
+        if max(map(abs, dims.bounds(count))) <= MAX_TENSOR_BYTES:
             continue
         if isinstance(count, int):
-            raise UnsupportedError(f"{subject}{count:,}{_TOO_MANY}")
-        if not any(whole != 0 and (whole % count == 0 or dims.at_most(count, whole)) for whole in stored):
-            with driver.when(size(count, DType.F64) > MAX_TENSOR_BYTES):
-                driver.fail(["an intermediate tensor has ", count, _TOO_MANY])
+            subject = f"a tensor of node {label!r}" if label else "a tensor"
+            raise UnsupportedError(f"{subject} has {count:,} elements, and the limit is 2**31 - 1")
+        if not any(_is_within(count, whole) for whole in stored):
+            with driver.when(abs(size(count, DType.F64)) > MAX_TENSOR_BYTES):
+                driver.fail(["this input makes the model count to ", count, ", and the limit is 2**31 - 1"])
+
+
+def _is_within(count: Dim, whole: Dim) -> bool:
+    return whole != 0 and (whole % count == 0 or (dims.at_most(0, count) and dims.at_most(count, whole)))
+
+
+def _steps(sizes: Iterable[Dim]) -> Iterator[Dim]:
+    """What is divided or compared on the way to `sizes`. Sums and products alone may wrap around."""
+    for atom in (atom for dim in sizes for monomial in dims.terms(dim) for atom in monomial):
+        if not isinstance(atom, Symbol) and not needs_int64(atom):
+            yield from atom.operands
+            yield from _steps(atom.operands)
 
 
 def _counts(node: Node) -> Iterator[Dim]:
