@@ -42,16 +42,21 @@ def _checked(case, run, answers):
     for oracle, expected in answers.items():
         for n in case.feeds:
             for x, actual, wanted in zip(case.outputs, results[n], expected[n], strict=True):
-                if not _agree(actual, wanted, _MARGIN * x.errors[n]):
-                    with np.printoptions(threshold=60):
-                        raise AssertionError(f"{x.name} on feed {n} is\n{actual!r}\n{oracle}:\n{wanted!r}")
+                if difference := _difference(actual, wanted, _MARGIN * x.errors[n]):
+                    raise AssertionError(f"{x.name} on feed {n}, against {oracle}: {difference}")
     return results
 
 
-def _agree(actual, wanted, allowed):
+def _difference(actual, wanted, allowed):
     if (actual.dtype, actual.shape) != (wanted.dtype, wanted.shape):
-        return False
-    return (np.abs(actual.astype(float) - wanted) <= allowed if allowed else actual == wanted).all()
+        return f"{actual.dtype}{actual.shape} is not {wanted.dtype}{wanted.shape}"
+    wrong = ~(np.abs(actual.astype(float) - wanted) <= allowed if allowed else actual == wanted)
+    if not wrong.any():
+        return None
+    return (
+        f"{wrong.sum()} of {wrong.size} elements are off by more than {allowed:.2g}. "
+        f"At {np.argwhere(wrong)[:4].tolist()}, {actual[wrong][:4]} is not {wanted[wrong][:4]}"
+    )
 
 
 def shrink(case, fault, variants=VARIANTS):

@@ -77,6 +77,11 @@ def _require_fit(x, window, options):
         require(shortest(size) + pads[i] + pads[i + len(window)] > (k - 1) * dilation)
 
 
+def _rounding(window):
+    """Winograd's algorithm may take a window of 3 or more, and it rounds even exact operands."""
+    return 8 if max(window) > 2 else None
+
+
 def _groups(g, channels):
     return g.choice([1, 1, channels, g.choice([n for n in range(1, channels + 1) if channels % n == 0])])
 
@@ -90,7 +95,7 @@ def convolution(g):
         filters = groups * (g.size(0) if groups == 1 else g.choice((1, 1, 2, 3)))
         weights = tensor(g, [filters, x.shape[1] // groups, *window], F32, 0.1)
         bias = g.weights([filters], F32) if g.chance(0.6) else None
-        y = g.op("Conv", x, weights, bias, group=groups, rounding=8 if x.shape[1] > 23 else None, **options)
+        y = g.op("Conv", x, weights, bias, group=groups, rounding=_rounding(window), **options)
         results.append(_finish(g, y, [filters] + [1] * len(window)))
     return results
 
@@ -110,7 +115,7 @@ def transposed_convolution(g):
     (window, options), groups = _window(g, x), _groups(g, x.shape[1])
     options["output_padding"] = [g.randrange(n) for n in options.get("strides", [1] * len(window))]
     weights = g.weights([x.shape[1], g.randint(1, 5), *window], F32)
-    return g.op("ConvTranspose", x, weights, group=groups, rounding=8 if x.shape[1] > 23 else None, **options)
+    return g.op("ConvTranspose", x, weights, group=groups, rounding=_rounding(window), **options)
 
 
 def pooling(g):
