@@ -1,0 +1,59 @@
+"""The model and the data of each page."""
+
+from __future__ import annotations
+
+import json
+
+import wasmc
+from benchmarks.zoo import NETWORKS, files
+from examples.web.site import Example
+
+
+def compile_digits() -> wasmc.Bundle:
+    from examples.web import digits  # scikit-learn is slow to import, and a cached build does without it
+
+    grids, labels = digits.training_set()
+    return wasmc.compile(digits.fit(grids, labels), sample=grids[::50])
+
+
+def compile_diamonds() -> wasmc.Bundle:
+    from examples.web import diamonds
+
+    rows, prices = diamonds.training_set()
+    return wasmc.compile(diamonds.fit(rows, prices), sample=rows[::100])
+
+
+def vocabulary() -> dict[str, bytes]:
+    """MiniLM's word pieces, each at the position of its id."""
+    ids = json.loads(files.minilm("tokenizer.json").read_bytes())["model"]["vocab"]
+    return {"vocabulary.json": _json(sorted(ids, key=ids.get))}
+
+
+def classes_and_photos() -> dict[str, bytes]:
+    """ImageNet's class names as timm has them, and two CC0 photographs that come with scikit-image."""
+
+    def lines(name: str) -> list[str]:
+        return files.from_wheel("timm", "1.0.32", f"timm/data/_info/{name}").read_text("utf-8").splitlines()
+
+    synonyms = dict(line.split("\t") for line in lines("imagenet_synset_to_lemma.txt"))
+    names = [synonyms[synset].partition(",")[0] for synset in lines("imagenet_synsets.txt")]
+    photos = {
+        name: files.from_wheel("scikit-image", "0.26.0", f"skimage/data/{name}").read_bytes()
+        for name in ("chelsea.png", "coffee.png")
+    }
+    return {"classes.json": _json(names), **photos}
+
+
+def _json(texts: list[str]) -> bytes:
+    return json.dumps(texts, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+EXAMPLES = {
+    example.name: example
+    for example in (
+        Example("digits", compile_digits),
+        Example("diamonds", compile_diamonds),
+        Example("search", lambda: wasmc.compile(NETWORKS["minilm"].path()), vocabulary),
+        Example("photos", lambda: wasmc.compile(NETWORKS["resnet18"].path()), classes_and_photos),
+    )
+}

@@ -1,0 +1,29 @@
+// What the pages use of their bundles, so that they can be checked before a build. A project that installs a
+// bundle gets its exact types instead.
+
+interface LoadOptions {
+  onProgress?: (progress: { loaded: number; total: number }) => void;
+}
+
+type Load<Methods> = (options?: LoadOptions) => Promise<Methods & { variant: string }>;
+type Run<Input extends string, Output extends string> = (
+  inputs: Record<Input, { data: Float32Array | number[]; dims: number[] }>,
+) => Promise<Record<Output, { data: Float32Array; dims: number[] }>>;
+
+declare module "digits-model" {
+  export const load: Load<{ predictProba(rows: Float32Array[]): number[][] }>;
+}
+
+declare module "diamonds-model" {
+  export const load: Load<{ predict(rows: object[]): number[] }>;
+}
+
+declare module "search-model/worker" {
+  export const load: Load<{
+    run: Run<"input_ids" | "attention_mask" | "token_type_ids", "last_hidden_state">;
+  }>;
+}
+
+declare module "photos-model/worker" {
+  export const load: Load<{ run: Run<"image", "logits"> }>;
+}

@@ -1,0 +1,173 @@
+"""Each page in Chromium, under a real mouse and keyboard."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from PIL import ExifTags, Image
+
+from benchmarks import zoo
+from examples.web import diamonds
+from examples.web.catalog import EXAMPLES
+from examples.web.site import build_example, write_data
+from tests.examples.handwriting import FORMS, placed
+
+pytestmark = pytest.mark.browser
+
+
+def settle(tab):
+    tab.wait_for_selector("main:not([inert], [aria-busy]), #problem:not(:empty)")
+
+
+def visit(tab, server, name):
+    tab.goto(server.url)
+    tab.click(f"main a[href='{name}/']")
+    tab.wait_for_url(f"**/{name}/")
+    settle(tab)
+    assert tab.inner_text("#problem") == ""
+
+
+def borrow_bundle(server, name, bundle):
+    write_data(EXAMPLES[name], server.root)
+    (server.root / name / "model").symlink_to(bundle)
+
+
+def answer(tab):
+    settle(tab)
+    return tab.inner_text("#answer")
+
+
+def ranking(tab):
+    settle(tab)
+    rows = "rows => rows.map((row) => [row.firstChild.textContent, Number(row.lastChild.value)])"
+    return dict(tab.eval_on_selector_all("#ranking li", rows))
+
+
+def assert_shows_costs(tab, bundle):
+    latency, unit = tab.inner_text("#latency").split()
+    assert float(latency) > 0 and unit == "ms"
+    files = [*bundle.glob(f"{tab.inner_text('#variant')}.*.wasm"), *bundle.glob("*.bin")]
+    size, unit = tab.inner_text("#download").split()
+    expected = sum(path.stat().st_size for path in files) / {"kB": 1e3, "MB": 1e6}[unit]
+    assert float(size) == pytest.approx(expected, abs=0.051)
+
+
+def original(name):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(zoo.NETWORKS[name].path(), options)
+
+
+def test_drawn_digits_are_read_at_any_size_and_place(tab, server):
+    build_example(EXAMPLES["digits"], server.root)
+    visit(tab, server, "digits")
+    pad, clear = tab.locator("#pad").bounding_box(), tab.locator("#clear").bounding_box()
+    placements = [(80, 30, 300, 0), (25, 20, 80, 0.15), (200, 180, 160, -0.1)]
+    read = []
+    for index, (_, *strokes) in enumerate(FORMS):
+        left, top, height, lean = placements[index % len(placements)]
+        for stroke in strokes:
+            first, *others = placed(stroke, pad["x"] + left, pad["y"] + top, height, lean)
+            tab.mouse.move(*first)
+            tab.mouse.down()
+            for point in others:
+                tab.mouse.move(*point)
+            tab.mouse.up()
+        read.append(int(tab.inner_text("#answer")))
+        tab.mouse.click(clear["x"] + 9, clear["y"] + 9)
+    assert read == [digit for digit, *_ in FORMS]
+    assert answer(tab) == "?"
+    assert_shows_costs(tab, server.root / "digits" / "model")
+
+
+@pytest.mark.models
+def test_the_form_gives_the_pipeline_s_price(tab, server, monkeypatch):
+    pipeline = diamonds.fit(*diamonds.training_set())
+    monkeypatch.setattr(diamonds, "fit", lambda *_: pipeline)  # once is enough
+    build_example(EXAMPLES["diamonds"], server.root)
+    visit(tab, server, "diamonds")
+
+    def price(**row):
+        return f"${pipeline.predict(pd.DataFrame([row]))[0]:,.0f}"
+
+    for name, grades in diamonds.GRADES.items():
+        assert tab.locator(f"[name={name}] option").all_text_contents() == grades[::-1]
+    assert answer(tab) == price(carat=1.1, cut="Ideal", color="G", clarity="VS2", depth=61.5, table=np.nan)
+
+    row = {"cut": "Very Good", "color": "D", "clarity": "SI1"}
+    for name, grade in row.items():
+        tab.select_option(f"[name={name}]", grade)
+    tab.press("[name=carat]", "End")
+    tab.fill("[name=depth]", "")
+    tab.fill("[name=table]", "570")
+    assert answer(tab) == "?"
+    assert tab.inner_text("#problem").startswith("table: ")
+    tab.press("[name=table]", "Backspace")
+    assert answer(tab) == price(carat=2.5, **row, depth=np.nan, table=57)
+    assert tab.inner_text("#problem") == ""
+    assert_shows_costs(tab, server.root / "diamonds" / "model")
+
+
+@pytest.mark.models
+def test_search_finds_passages_by_meaning(tab, server, compiled):
+    borrow_bundle(server, "search", compiled("minilm"))
+    visit(tab, server, "search")
+    assert "inner tube" in next(iter(ranking(tab)))
+    tab.click("text=I can't sleep")
+    assert "insomnia" in next(iter(ranking(tab)))
+
+    passage, question = "<b>Violins</b> and cellos are tuned in fifths.", "orchestra"
+    tab.press("#passages", "Control+End")
+    tab.keyboard.insert_text(f"\n\n{passage}")
+    tab.fill("#query", "")
+    assert ranking(tab) == {}
+    tab.keyboard.type(question)
+    found = ranking(tab)
+    assert next(iter(found)) == passage
+
+    network, tokenizer = original("minilm"), zoo.tokenizer()
+
+    def embed(text):
+        ids = np.array([[token for token in tokenizer.encode(text).ids if token]])
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        mean = network.run(None, feed)[0][0].mean(axis=0)
+        return mean / np.linalg.norm(mean)
+
+    assert found == pytest.approx({text: embed(text) @ embed(question) for text in found}, abs=1e-4)
+    assert_shows_costs(tab, compiled("minilm"))
+
+
+@pytest.mark.models
+def test_photos_are_classified_as_onnxruntime_does(tab, server, compiled, tmp_path):
+    borrow_bundle(server, "photos", compiled("resnet18"))
+    visit(tab, server, "photos")
+    assert answer(tab) == "espresso"
+
+    (tmp_path / "notes.jpg").write_text("not a photo")
+    tab.set_input_files("#file", tmp_path / "notes.jpg")
+    assert "cannot read notes.jpg" in tab.inner_text("#problem:not(:empty)")
+
+    # As a phone saves it: on its side, with a tag that says so.
+    photo, exif = Image.open(server.root / "photos" / "chelsea.png"), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "phone.jpg", exif=exif, quality=100)
+    with tab.expect_file_chooser() as chooser:
+        tab.click("#choose")
+    chooser.value.set_files(tmp_path / "phone.jpg")
+    found = ranking(tab)
+
+    side = 0.95 * photo.height
+    left, top = (photo.width - side) / 2, (photo.height - side) / 2
+    middle = photo.resize((224, 224), Image.Resampling.BICUBIC, (left, top, left + side, top + side))
+    pixels = (np.asarray(middle) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    (logits,) = original("resnet18").run(None, {"image": pixels.transpose(2, 0, 1)[None].astype(np.float32)})
+    scores = np.exp(logits[0]) / np.exp(logits[0]).sum()
+    classes = json.loads((server.root / "photos" / "classes.json").read_bytes())
+    assert len(classes) == 1000
+    assert answer(tab) == classes[scores.argmax()]
+    assert answer(tab) in ("tabby", "tiger cat", "Egyptian cat")
+    # The browser scales with another filter than Pillow does.
+    assert found == pytest.approx({name: scores[classes.index(name)] for name in found}, abs=0.05)
+    assert_shows_costs(tab, compiled("resnet18"))
