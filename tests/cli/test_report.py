@@ -89,8 +89,8 @@ def test_a_model_over_records_is_also_timed_from_raw_rows(cli, rng):
 
 
 def test_a_wrong_baseline_gets_no_report(cli, monkeypatch):
-    onnx.save(dense(), "model.onnx")
-    other = read_onnx(dense(seed=1))
+    onnx.save(switched(), "model.onnx")
+    other = read_onnx(switched(then=5.0, otherwise=7.0))
     monkeypatch.setattr(
         "wasmc.report.measure.compile_native", lambda _, target: compile_native(other, target)
     )

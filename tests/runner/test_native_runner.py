@@ -32,20 +32,24 @@ def network(image):
 
 
 @pytest.mark.parametrize("target", host_targets(), ids=lambda target: target.name)
-def test_a_network_grows_its_memory_and_keeps_to_its_width(target):
+def test_a_network_grows_its_memory(target):
     graph = trace(network, (1, "h", "w", 12))
-    artifact = compile_native(graph, target)
-    runner = NativeRunner(artifact)
+    runner = NativeRunner(compile_native(graph, target))
     before = runner.memory_bytes
     for h, w in [(3, 3), (9, 4), (40, 31)]:
         feed = random_feed(graph, h=h, w=w)
         assert_close(runner.run(feed)["y0"], evaluate(graph, feed)["y0"], 1e-4)
     assert runner.memory_bytes > before
-    if "avx2" in target.features:
-        module, machine = optimize_for_host(artifact.code)
-        assembly = machine.emit_assembly(module)
-        assert "vfmadd" in assembly
-        assert ("%ymm" in assembly or "%zmm" in assembly) == (target != NARROW)
+
+
+@pytest.mark.skipif("avx2" not in NARROW.features, reason="the processor has one width")
+@pytest.mark.parametrize("target", host_targets(), ids=lambda target: target.name)
+def test_long_vectors_keep_to_the_width_and_stay_fused(target):
+    graph = trace(lambda x: ops.softmax(x, -1), (1, 64))
+    module, machine = optimize_for_host(compile_native(graph, target).code)
+    assembly = machine.emit_assembly(module)
+    assert "vfmadd" in assembly
+    assert ("%ymm" in assembly or "%zmm" in assembly) == (target != NARROW)
 
 
 @every_target
@@ -71,8 +75,9 @@ def test_trees_with_categories(target, rng):
     trees = HistGradientBoostingRegressor(max_iter=3, categorical_features=[0], min_samples_leaf=2)
     trees.fit(x, np.sin(x[:, 0] * 7) + x[:, 1])
     model = read_source(trees, Request()).records
-    assert "swizzle" in format_stage(model.graph, "loops")
-    predictor = Predictor(model.schema, NativeRunner(compile_native(model.graph, target)).run)
+    artifact = compile_native(model.graph, target)
+    assert ("pshuf" in artifact.code) == ("ssse3" in target.features)
+    predictor = Predictor(model.schema, NativeRunner(artifact).run)
     assert_close(predictor.call("predict", x[:301]), trees.predict(x[:301]), 1e-9)
 
 
