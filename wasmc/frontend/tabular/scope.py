@@ -153,7 +153,11 @@ class Scope:
 
 def _is_raw(column: Column) -> bool:
     numbers = column.numbers()
-    return isinstance(numbers.matrix.op, Parameter) and numbers.origin is not None and numbers.dtype != np.float32
+    return (
+        isinstance(numbers.matrix.op, Parameter)
+        and numbers.origin is not None
+        and numbers.dtype != np.float32
+    )
 
 
 def _check_fitted(model: Any, x: Data) -> None:
