@@ -63,8 +63,19 @@ def _centred_bytes(x: Tensor) -> Tensor | None:
 
     parts = [part for y in (x.inputs if is_fn(x, Fn.SUB) else [x]) if (part := whole(y)) is not None]
     if is_fn(x, Fn.SUB):
-        return parts[0] - parts[1] if len(parts) == 2 else None
+        return parts[0] - parts[1] if len(parts) == 2 and _distance(*parts) <= _SPREAD else None
     return parts[0] if parts else None
+
+
+def _distance(*parts: Tensor) -> float:
+    """A bound on how far apart the values of constants and of widened bytes are."""
+    ends: list[float] = []
+    for x in parts:
+        if (value := ops.value_of(x)) is not None:
+            ends += [int(value.min(initial=0)), int(value.max(initial=0))]
+        else:
+            ends += [x.inputs[0].dtype.lowest, x.inputs[0].dtype.highest]
+    return max(ends) - min(ends)
 
 
 def _is_zero_padding(x: Tensor) -> bool:
@@ -121,6 +132,6 @@ def _magnitude(x: Tensor, steps: int = 8) -> float:
     if is_seven_bit(x):
         return SEVEN_BITS
     if steps and is_fn(x, Fn.SUB):
-        return sum(_magnitude(y, steps - 1) for y in x.inputs)
+        return sum(_magnitude(y, steps - 1) for y in x.inputs) + 1  # the lowest value may be negated
     widest = x.inputs[0].dtype if isinstance(x.op, Cast) else x.dtype
     return widest.highest  # the lowest value, one further out, fits wherever the highest does

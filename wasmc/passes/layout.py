@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from wasmc.base.dims import product
+from wasmc.base.dtypes import DType
 from wasmc.graph import ops
 from wasmc.graph.core import Op, Tensor
 from wasmc.graph.primitives.elementwise import Bitcast, Cast, Elementwise
@@ -47,7 +48,7 @@ def sink_transpose(x: Tensor, uses: Uses) -> Tensor | None:
 
 def normalize_in_place(x: Tensor, uses: Uses) -> Tensor | None:
     """Normalizes each channel, or group of them, of a channels-last image without turning it around."""
-    if not isinstance(x.op, Normalize) or not isinstance(x.inputs[0].op, Reshape):
+    if not isinstance(x.op, Normalize) or x.dtype is DType.F64 or not isinstance(x.inputs[0].op, Reshape):
         return None
     turned = x.inputs[0].inputs[0]
     if turned.rank < 3 or turned.op != Transpose((0, turned.rank - 1, *range(1, turned.rank - 1))):
