@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper, save
 import wasmc
 from benchmarks import zoo
 from tests.compiled import Compiled, trace, weights
+from wasmc.bundle.extensions import QUANTIZATION
 from wasmc.cli import main
 from wasmc.graph import ops
 from wasmc.passes.calibration import LOSS_BUDGET, loss, quantize
@@ -78,6 +79,15 @@ def test_a_sensitive_layer_stays_float_and_the_build_says_so(tmp_path):
     assert CliRunner().invoke(main, ["verify", bundle, model]).exit_code == 0
     save(two_layers(first, weights(64, 64, seed=5)), model)
     assert "away from onnxruntime" in CliRunner().invoke(main, ["verify", bundle, model]).output
+
+
+@pytest.mark.parametrize(("rows", "value"), [(0, 0), (2, 100)])
+def test_a_blank_sample_calibrates_nothing(rows, value):
+    first, second, x = weights(64, 64), weights(64, 64, seed=2), weights(5, 64, seed=4)
+    sample = np.full((rows, 64), value, np.float32)
+    bundle = wasmc.compile(two_layers(first, second), quantize="int8", sample=sample)
+    assert "on generated input" in bundle.extras[QUANTIZATION]["summary"]
+    assert relative_error(bundle.run({"x": x})["y"], x @ first @ second) < 0.02
 
 
 def test_loss_sees_nan_shapes_and_labels():

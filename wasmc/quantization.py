@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.source import Request, Source
+from wasmc.frontend.source import Feed, Request, Source
 from wasmc.passes.calibration import quantize
 from wasmc.passes.quantize import MODES
 from wasmc.program.program import ports_of
@@ -28,6 +30,8 @@ def quantized_source(
     interface = ports_of(source.graph)
     sample = feed_of_sample(interface, source, request)
     feeds = typical_feeds(source.graph, interface, sample)
+    if sample is not None and _is_blank(sample):
+        feeds, sample = typical_feeds(source.graph, interface, None) or feeds, None
     if not feeds:
         raise UnsupportedError(
             "the model accepts no input that wasmc made up, so quantizing it needs a --sample."
@@ -46,3 +50,9 @@ def quantized_source(
         )
     record = {"version": 1, "mode": mode, "coarse": result.coarse, "summary": summary}
     return replace(source, quantized=result.graph), record
+
+
+def _is_blank(sample: Feed) -> bool:
+    """An empty sample, or one of zeros, has only shapes to tell. Any layer would seem to bear 7 bits."""
+    finite = (value[np.isfinite(value)] for value in sample.values())
+    return not any(value.size and value.min() != value.max() for value in finite)
