@@ -41,6 +41,7 @@ def test_a_file_that_went_through_windows_reads_the_same(tmp_path):
         ("a,b\n1,2\n", "line 1 is no tuning record"),
         ('{"wasmc-tuning": 2}', "format 2. Upgrade"),
         ('{"wasmc-tuning": 1, "trial": {"key": 3}}', "damaged"),
+        ('{"wasmc-tuning": 1, "outcome": {"answers": {"key": {"rows": 1e999}}}}', "damaged"),
     ],
 )
 def test_other_files_are_refused(tmp_path, text, message):

@@ -92,7 +92,7 @@ class Records:
                 answers = {key: _answer(answer) for key, answer in outcome["answers"].items()}
                 numbers = {name: float(outcome[name]) for name in ("seconds", "speedup")}
                 self.outcomes.append(Outcome(**outcome | numbers | {"answers": answers}))
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise InputError(f"{place} is a damaged tuning record. Remove that line.") from None
 
 
