@@ -74,7 +74,7 @@ def quantize(
     channels = _input_channels(graph, feeds) if calibrated else {}
     expected = [evaluate(graph, feed) for feed in feeds]
     chosen = dict.fromkeys(layers)
-    coarse = {weights for weights, layer in layers.items() if calibrated and runs_on_integers(layer)}
+    coarse = {weights for weights in channels if runs_on_integers(layers[weights])}
 
     def attempt(some: Collection[Tensor], count: int) -> tuple[Graph, float]:
         result = rewrite(graph, [Quantizer(mode, some, coarse, channels).rule])

@@ -24,6 +24,7 @@ _KERNELS_AT_ONCE = 24
 _RACE_SECONDS = 0.3
 _LEADER_EVERY = 5  # trials
 _FINAL_SHARE = 0.08  # of the budget, for the race that confirms the result
+_TICK = 1e-12  # seconds; a coarse clock may read 0
 _MIN_PATIENCE = 20.0
 _CONFIDENCE = 2.0  # standard deviations by which the tuned model must win more than half of the rounds
 
@@ -220,7 +221,7 @@ class Tuner:
             usual, tuned = self._race(slots, max(deadline - time.monotonic(), 0))
         except WasmcError:
             return 1.0
-        speedups = usual[:, -1] / tuned[:, -1]
+        speedups = (usual[:, -1] + _TICK) / (tuned[:, -1] + _TICK)
         lead = (speedups > 1).sum() - len(speedups) / 2
         speedup = float(np.median(speedups))
         return (
