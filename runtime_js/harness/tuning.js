@@ -15,8 +15,8 @@ const DETAILS = 4;
 const WARM_UP_MS = 150;
 const ROUND_MS = 10;
 
-/** @type {Uint8Array} */
-let weights;
+/** @type {{ weights: Uint8Array }} */
+const kept = { weights: new Uint8Array() };
 /** @type {Map<string, (count: number) => number[]>} each gives the mean times of that many runs */
 const slots = new Map();
 
@@ -28,7 +28,7 @@ export function describe() {
 
 /** @param {{ data: Uint8Array }} bytes */
 export function keepWeights(bytes) {
-  weights = bytes.data;
+  kept.weights = bytes.data;
 }
 
 /**
@@ -52,7 +52,7 @@ export async function load(slot, { code, weightsAddress, sizes, inputs, outputs,
   const check = (status) => {
     if (status) throw new Error(`the module failed with status ${status}`);
   };
-  new Uint8Array(memory.buffer).set(weights, weightsAddress);
+  new Uint8Array(memory.buffer).set(kept.weights, weightsAddress);
   check(init());
   control().set(sizes);
   check(prepare());
