@@ -65,8 +65,12 @@ def example_sizes(test: Call | None) -> dict[str, list[int]]:
 def _candidates(interface: Interface) -> Iterator[list[_Pattern]]:
     """Sizes that fill a vector and leave a tail; the smallest; then one example that is long enough."""
     seen = []
+    # The first open axis of an input is taken for a batch, unless it is also the last.
+    batches = {
+        next((dim for dim in port.shape[:-1] if isinstance(dim, str)), None) for port in interface.inputs
+    }
     for first, others in ((5, 5), (1, 1), *((1, 2**power) for power in range(5, 11))):
-        sizes = {name: others if index else first for index, name in enumerate(interface.sizes)}
+        sizes = {name: first if name in batches else others for name in interface.sizes}
         patterns: list[_Pattern] = [
             (
                 port.name,
