@@ -39,6 +39,7 @@ def test_a_file_that_went_through_windows_reads_the_same(tmp_path):
     ("text", "message"),
     [
         ("a,b\n1,2\n", "line 1 is no tuning record"),
+        ('{"wasmc-tuning": 1, "trial": {}},', "damaged"),
         ('{"wasmc-tuning": 2}', "format 2. Upgrade"),
         ('{"wasmc-tuning": 1, "trial": {"key": 3}}', "damaged"),
         ('{"wasmc-tuning": 1, "outcome": {"answers": {"key": {"rows": 1e999}}}}', "damaged"),

@@ -80,7 +80,9 @@ class Records:
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
-            return
+            if line.count("{") > line.count("}"):  # cut short
+                return
+            raise InputError(f"{place} is a damaged tuning record. Remove that line.") from None
         if record["wasmc-tuning"] != VERSION:
             raise InputError(f"{place} is in format {record['wasmc-tuning']!r}. Upgrade wasmc to read it.")
         try:
