@@ -61,11 +61,12 @@ def tune(source: Source, request: Request, tuning: Tuning, progress: Callable[[s
             progress("waiting for a browser")
             visitor = EngineDevice(lambda: Visit(str(tuning.host), tuning.invite))
             device, started = stack.enter_context(closing(visitor)), time.monotonic()
-        name = device.name if device else local_name(local_engine())
+        engine = local_engine()
+        name = device.name if device else local_name(engine)
         for outcome in reversed(earlier):
             if (outcome.device, outcome.shapes) == (name, shapes) and outcome.seconds >= seconds:
                 return _reused(outcome, records)
-        device = device or stack.enter_context(closing(local_device(local_engine())))
+        device = device or stack.enter_context(closing(local_device(engine)))
         executor = tuning.executor or stack.enter_context(ThreadPoolExecutor(1))
         tolerance = LOSS_LIMIT if source.quantized else source.tolerance
 

@@ -133,7 +133,8 @@ def _input_channels(graph: Graph, feeds: Sequence[Feed]) -> dict[Tensor, Channel
         for i, x in enumerate(inputs.values())
         for fold in (mean, reduce_min, reduce_max)
     }
-    results = [evaluate(build_graph(graph.inputs, summaries), feed) for feed in feeds]
+    probe = build_graph(graph.inputs, summaries)
+    results = [evaluate(probe, feed) for feed in feeds]
     found = {}
     for i, weights in enumerate(inputs):
         means, *ends = (

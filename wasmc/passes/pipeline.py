@@ -61,14 +61,14 @@ def to_kernels(
     panel_bytes: int = PANEL_BYTES,
     choices: Choices | None = None,
 ) -> Graph:
-    tiled = [partial(winograd, choices=choices or Choices(), panel_bytes=panel_bytes)] * (
-        "winograd" not in without
-    )
-    direct = [
-        partial(rule, panel_bytes=panel_bytes)
-        for rule in (contractions.lower_matmul, contractions.lower_conv)
+    rules: list[Rule] = [
+        partial(contractions.lower_matmul, panel_bytes=panel_bytes),
+        partial(contractions.lower_conv, panel_bytes=panel_bytes),
+        _softmax_on_rows,
     ]
-    graph = rewrite(graph, [*tiled, *direct, _softmax_on_rows])
+    if "winograd" not in without:
+        rules.insert(0, partial(winograd, choices=choices or Choices(), panel_bytes=panel_bytes))
+    graph = rewrite(graph, rules)
     graph = rewrite_fully(graph, [*simplify.RULES, transpose_as_reshape])
     graph = rewrite(rewrite(graph, planner=share_padding), [paste_parts, _optimize_setup])
     return fuse(graph, Fusion("fusion" not in without, not {"attention", "fusion"} & set(without)))
