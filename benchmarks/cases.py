@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import zoo
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import WasmcError
 from wasmc.data import read_feed
 from wasmc.frontend.readers import read_source
-from wasmc.frontend.source import Feed, Request, Source
+from wasmc.frontend.source import Request, Source
 from wasmc.program.interface import Port
 from wasmc.report.race import checked_error
 from wasmc.verify.generate import generated_feeds

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.source import Feed, Request, Source
+from wasmc.frontend.source import Request, Source
 from wasmc.passes.calibration import quantize
 from wasmc.passes.quantize import MODES
 from wasmc.program.program import ports_of

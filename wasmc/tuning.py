@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, UnsupportedError
 from wasmc.base.folders import cache_folder
-from wasmc.frontend.source import Feed, Request, Source
+from wasmc.frontend.source import Request, Source
 from wasmc.frontend.tabular.record_files import read_records
 from wasmc.graph.evaluator import evaluate
 from wasmc.options import Tuning

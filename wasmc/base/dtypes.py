@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
@@ -11,6 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 from wasmc.base.errors import UnsupportedError
 
 Array = NDArray[Any]
+Feed = Mapping[str, Array]
+"""The inputs or the outputs of one run, by name."""
 
 
 class DType(Enum):

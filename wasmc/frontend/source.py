@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Feed
 from wasmc.graph.graph import Graph
 from wasmc.records.adapter import Adapter
 
 if TYPE_CHECKING:
     from wasmc.frontend.tabular.model import RecordModel
-
-Feed: TypeAlias = Mapping[str, Array]
 
 
 @dataclass(frozen=True)

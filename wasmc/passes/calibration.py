@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wasmc.base.dims import estimate
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Feed
 from wasmc.graph.core import Tensor
 from wasmc.graph.evaluator import evaluate
 from wasmc.graph.graph import Graph, build_graph
@@ -17,8 +17,6 @@ from wasmc.graph.primitives.movement import Take
 from wasmc.passes.pipeline import simplified
 from wasmc.passes.quantize import Channels, Quantizer, runs_on_integers, weights_of
 from wasmc.passes.rewriting import Uses, rewrite
-
-Feed = Mapping[str, Array]
 
 LOSS_BUDGET = 0.1
 """The relative error of an output that quantization may cause. It is a cosine of about 0.995."""

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import VerificationError, WasmcError
-from wasmc.frontend.source import Feed
 from wasmc.runner.session import RUNTIME, Session
 from wasmc.verify.compare import difference
 

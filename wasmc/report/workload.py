@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, UnsupportedError, VerificationError
 from wasmc.bundle.bundle import Bundle
 from wasmc.bundle.records import javascript_name
 from wasmc.frontend.files import Format, identify
 from wasmc.frontend.onnx.loading import load_onnx
 from wasmc.frontend.onnx.ports import read_inputs
-from wasmc.frontend.source import Feed, Reference, Request, Source
+from wasmc.frontend.source import Reference, Request, Source
 from wasmc.frontend.tabular.model import RecordModel
 from wasmc.graph import ops
 from wasmc.graph.evaluator import evaluate

@@ -6,22 +6,20 @@ import platform
 import re
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Array, Feed
 from wasmc.codegen.artifact import Artifact
 from wasmc.runner.engine_runner import runnable_variants
 from wasmc.runner.engines import EngineError, available_engines
 from wasmc.runner.feeds import check_feed
 from wasmc.runner.session import RUNTIME, Session
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
-
-Feed = Mapping[str, Array]
 
 _SCRIPT = f"{RUNTIME}/harness/tuning.js"
 _MIN_ROUNDS = 3

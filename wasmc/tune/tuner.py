@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wasmc.base.choices import Question
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Array, Feed
 from wasmc.base.errors import VerificationError, WasmcError
 from wasmc.tune import search
 from wasmc.tune.candidates import Answers, Candidate, Workshop
-from wasmc.tune.devices import Device, Feed
+from wasmc.tune.devices import Device
 from wasmc.tune.records import Records, Trial
 
 _KERNELS_AT_ONCE = 24

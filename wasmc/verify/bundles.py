@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import VerificationError, WasmcError
 from wasmc.bundle.bundle import Bundle
 from wasmc.bundle.extensions import QUANTIZATION
-from wasmc.frontend.source import Feed, Reference, Request, Source
+from wasmc.frontend.source import Reference, Request, Source
 from wasmc.frontend.tabular.record_files import read_records
 from wasmc.graph.evaluator import evaluate
 from wasmc.loop.target import TARGETS

@@ -9,8 +9,7 @@ from itertools import islice
 import numpy as np
 
 from wasmc.base.dims import resolve
-from wasmc.base.dtypes import Array, DType
-from wasmc.frontend.source import Feed
+from wasmc.base.dtypes import Array, DType, Feed
 from wasmc.graph.core import Sizes, Tensor, concrete
 from wasmc.graph.graph import Graph
 from wasmc.verify.hints import Hints, input_hints

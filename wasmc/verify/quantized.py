@@ -8,8 +8,9 @@ from itertools import islice
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, VerificationError
-from wasmc.frontend.source import Feed, Source
+from wasmc.frontend.source import Source
 from wasmc.graph.evaluator import evaluate
 from wasmc.graph.graph import Graph
 from wasmc.passes.calibration import LOSS_BUDGET, loss

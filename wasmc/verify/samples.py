@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError
 from wasmc.data import read_feed
-from wasmc.frontend.source import Feed
 from wasmc.program.interface import Interface
 from wasmc.runner.feeds import check_feed
 

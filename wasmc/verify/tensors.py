@@ -11,8 +11,9 @@ from itertools import islice
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, VerificationError
-from wasmc.frontend.source import Feed, Reference, Source
+from wasmc.frontend.source import Reference, Source
 from wasmc.graph.evaluator import evaluate
 from wasmc.program.interface import Interface
 from wasmc.verify.compare import Difference, difference

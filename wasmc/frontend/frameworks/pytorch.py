@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, UnsupportedError
 from wasmc.base.limits import MAX_DIM
 from wasmc.frontend.frameworks.exported import (
@@ -21,7 +22,7 @@ from wasmc.frontend.frameworks.exported import (
     running,
     size_name,
 )
-from wasmc.frontend.source import Feed, Reference, Request, Source
+from wasmc.frontend.source import Reference, Request, Source
 
 _OPSET = 20
 _CANNOT_EXPORT = "PyTorch cannot export the model"

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, UnsupportedError
 from wasmc.frontend.frameworks.exported import (
     Arguments,
@@ -22,7 +23,7 @@ from wasmc.frontend.frameworks.exported import (
     running,
     size_name,
 )
-from wasmc.frontend.source import Feed, Reference, Request, Source
+from wasmc.frontend.source import Reference, Request, Source
 
 _OPSET = 18
 _ADVICE = "Replace the layer that has no counterpart in ONNX, or move it out of the model."

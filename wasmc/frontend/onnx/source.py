@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 import onnx
 
+from wasmc.base.dtypes import Feed
 from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.onnx.loading import load_onnx
 from wasmc.frontend.onnx.ml.source import adapted, without_zip_maps
 from wasmc.frontend.onnx.ml.strings import uses_ml, without_strings
 from wasmc.frontend.onnx.ports import read_inputs
 from wasmc.frontend.onnx.reader import RANDOM_OPERATORS, is_random, read_onnx
-from wasmc.frontend.source import Feed, Reference, Request, Source
+from wasmc.frontend.source import Reference, Request, Source
 from wasmc.graph import ops
 
 _TOLERANCE = 1e-3

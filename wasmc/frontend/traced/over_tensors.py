@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.dims import Symbol
-from wasmc.base.dtypes import DType
+from wasmc.base.dtypes import DType, Feed
 from wasmc.base.errors import InputError
 from wasmc.frontend.frameworks.exported import output_names
-from wasmc.frontend.source import Feed, Reference, Source
+from wasmc.frontend.source import Reference, Source
 from wasmc.frontend.tabular.scope import Scope
 from wasmc.frontend.traced.array import Array
 from wasmc.frontend.traced.cells import Number, number

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 
 from wasmc.base import dims
-from wasmc.base.dtypes import Array
+from wasmc.base.dtypes import Array, Feed
 from wasmc.frontend.onnx.ml.strings import CodedModel
-from wasmc.frontend.source import Feed, Reference, Source
+from wasmc.frontend.source import Reference, Source
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 from wasmc.graph.graph import Graph
