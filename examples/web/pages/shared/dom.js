@@ -6,9 +6,20 @@
  * @param {new () => T} type
  */
 export function find(selector, type) {
-  const element = document.querySelector(selector);
-  if (!(element instanceof type)) throw new Error(`the page has no ${selector}`);
-  return element;
+  const found = document.querySelector(selector);
+  if (!(found instanceof type)) throw new Error(`the page has no ${selector}`);
+  return found;
+}
+
+/**
+ * @param {string} tag
+ * @param {object} properties
+ * @param {...(Node | string)} children
+ */
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
 
 /**
@@ -27,13 +38,14 @@ export function write(selector, text) {
 export function showBars(items, format = (score) => `${(100 * score).toFixed(1)}%`) {
   const best = Math.max(...items.map(({ score }) => score));
   const rows = items.map(({ label, score }) => {
-    const row = document.createElement("li");
+    const row = element(
+      "li",
+      {},
+      element("span", {}, label),
+      element("data", { value: score }, format(score)),
+    );
     row.classList.toggle("best", score === best && score > 0);
     row.style.setProperty("--score", `${Math.max(score, 0)}`);
-    row.append(
-      Object.assign(document.createElement("span"), { textContent: label }),
-      Object.assign(document.createElement("data"), { value: score, textContent: format(score) }),
-    );
     return row;
   });
   find("#ranking", HTMLElement).replaceChildren(...rows);

@@ -1,6 +1,8 @@
 // What every example does: it loads a model, shows what that costs, and reports errors.
 
-import { find, write } from "./dom.js";
+import { element, find, write } from "./dom.js";
+
+const COSTS = { latency: "Latency", download: "Model download", loading: "Loaded in", variant: "Variant" };
 
 addEventListener("error", ({ message }) => write("#problem", message));
 addEventListener("unhandledrejection", ({ reason }) => write("#problem", reason?.message ?? `${reason}`));
@@ -13,12 +15,21 @@ const formatSize = (bytes) =>
 const formatTime = (milliseconds) =>
   `${milliseconds.toFixed(milliseconds < 1 ? 2 : milliseconds < 100 ? 1 : 0)} ms`;
 
+/** A tile for each of `COSTS`, whose key is the id of its figure. */
+function costTiles() {
+  const tiles = Object.entries(COSTS).map(([id, title]) =>
+    element("div", {}, element("dt", {}, title), element("dd", { id }, "–")),
+  );
+  return element("dl", { className: "costs" }, ...tiles);
+}
+
 /**
  * @template Methods
  * @param {Load<Methods>} load
  */
 export async function loadModel(load) {
   const bar = find("progress", HTMLProgressElement);
+  bar.after(costTiles());
   const start = performance.now();
   const model = await load({
     onProgress({ loaded, total }) {
