@@ -7,14 +7,16 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wasmc.base.choices import Choices
 from wasmc.bundle.bundle import Bundle
 from wasmc.bundle.extensions import QUANTIZATION
 from wasmc.frontend.readers import naming, read_source
-from wasmc.frontend.source import Request
+from wasmc.frontend.source import Request, Source
+from wasmc.graph.graph import Graph
 from wasmc.options import Options, Tuning
 from wasmc.verify.bundles import verify_bundle
 from wasmc.verify.verdict import Verdict
@@ -23,6 +25,28 @@ if TYPE_CHECKING:
     from wasmc.tuning import Tuned
 
 _log = logging.getLogger("wasmc")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is settled about a build before it is compiled."""
+
+    source: Source
+    extras: Mapping[str, Any]
+    tuned: Tuned | None
+
+    @property
+    def graph(self) -> Graph:
+        return self.source.quantized or self.source.graph
+
+    @property
+    def summaries(self) -> list[str]:
+        """What quantizing and tuning have to say."""
+        quantized = [self.extras[QUANTIZATION]["summary"]] if QUANTIZATION in self.extras else []
+        return [*quantized, self.tuned.summary] if self.tuned else quantized
+
+    def choices(self) -> Choices:
+        return Choices(self.tuned.answers if self.tuned else {})
 
 
 def compile(
@@ -62,11 +86,9 @@ def compile(
     request = Request(sample, dims or {}, constants or {}, trust_pickle)
     tuning = Tuning(tune, None if tune_records is None else Path(tune_records), tune_executor)
     options = Options(quantize, threads, tuning, verify)
-    bundle, verdict, tuned = build(model, request, options, _log.debug)
-    if quantize is not None:
-        _log.info("%s", bundle.extras[QUANTIZATION]["summary"])
-    if tuned is not None:
-        _log.info("%s", tuned.summary)
+    bundle, verdict, plan = build(model, request, options, _log.debug)
+    for summary in plan.summaries:
+        _log.info("%s", summary)
     if verdict is not None:
         _log.info("%s", verdict)
         if verdict.notes:
@@ -81,25 +103,28 @@ def load(folder: str | os.PathLike[str]) -> Bundle:
 
 def build(
     model: object, request: Request, options: Options, progress: Callable[[str], None]
-) -> tuple[Bundle, Verdict | None, Tuned | None]:
+) -> tuple[Bundle, Verdict | None, Plan]:
     """The whole way from a model to its bundle. `progress` is told the name of each stage."""
     from wasmc.compiler import THREADED_VARIANTS, VARIANTS, compile_graph  # running a bundle needs no LLVM
+
+    with naming(model):
+        plan = plan_build(model, request, options, progress)
+        variants = (*THREADED_VARIANTS, *VARIANTS) if options.threads else VARIANTS
+        artifact = compile_graph(plan.graph, variants=variants, choices=plan.choices(), progress=progress)
+        bundle = Bundle(artifact, plan.extras)
+        verdict = verify_bundle(bundle, plan.source, request, progress) if options.verify else None
+    return bundle, verdict, plan
+
+
+def plan_build(model: object, request: Request, options: Options, progress: Callable[[str], None]) -> Plan:
     from wasmc.quantization import quantized_source
     from wasmc.tuning import tune
 
-    with naming(model):
-        progress("reading the model")
-        source = read_source(model, request)
-        extras = {"records": source.records.schema.to_json()} if source.records else {}
-        extras |= {"adapter": source.adapter.to_json()} if source.adapter else {}
-        if options.quantize is not None:
-            source, extras[QUANTIZATION] = quantized_source(source, request, options.quantize, progress)
-        tuned = tune(source, request, options.tuning, progress) if options.tuning.wanted else None
-        artifact = compile_graph(
-            source.quantized or source.graph,
-            variants=(*THREADED_VARIANTS, *VARIANTS) if options.threads else VARIANTS,
-            choices=Choices(tuned.answers if tuned else {}),
-            progress=progress,
-        )
-        bundle = Bundle(artifact, extras)
-        return bundle, verify_bundle(bundle, source, request, progress) if options.verify else None, tuned
+    progress("reading the model")
+    source = read_source(model, request)
+    extras = {"records": source.records.schema.to_json()} if source.records else {}
+    extras |= {"adapter": source.adapter.to_json()} if source.adapter else {}
+    if options.quantize is not None:
+        source, extras[QUANTIZATION] = quantized_source(source, request, options.quantize, progress)
+    tuned = tune(source, request, options, progress) if options.tuning.wanted else None
+    return Plan(source, extras, tuned)

@@ -7,29 +7,33 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wasmc.base.choices import Answers
 from wasmc.base.dtypes import Feed
 from wasmc.base.errors import InputError, UnsupportedError
 from wasmc.base.folders import cache_folder
 from wasmc.frontend.source import Request, Source
 from wasmc.frontend.tabular.record_files import read_records
 from wasmc.graph.evaluator import evaluate
-from wasmc.options import Tuning
+from wasmc.options import Options
 from wasmc.program.program import ports_of
 from wasmc.records.predictor import Predictor
+from wasmc.runner.feeds import check_feed
 from wasmc.runner.session import Visit
-from wasmc.tune.candidates import Answers, Workshop
+from wasmc.tune.candidates import Workshop
 from wasmc.tune.devices import Device, EngineDevice, local_device, local_engine, local_name
 from wasmc.tune.records import Outcome, Records
-from wasmc.tune.tuner import Gain, Tuner, describe
+from wasmc.tune.track import Track, describe
+from wasmc.tune.tuner import Gain, Result, Tuner
 from wasmc.verify.bundles import feed_of_sample
 from wasmc.verify.compare import difference
 from wasmc.verify.frames import for_bundle, rows_of
 from wasmc.verify.quantized import LOSS_LIMIT, typical_feeds
 
 _EXECUTOR_BATCH = 4
+_ONE_THREAD_SHARE = 0.55  # of the budget, if the threaded variant is tuned too
 _BAR = 20
 
 
@@ -40,54 +44,80 @@ class Tuned:
     gains: tuple[Gain, ...] = ()
 
 
-def tune(source: Source, request: Request, tuning: Tuning, progress: Callable[[str], None]) -> Tuned:
-    graph = source.quantized or source.graph
+def tune(source: Source, request: Request, options: Options, progress: Callable[[str], None]) -> Tuned:
+    tuning, model = options.tuning, (source.quantized or source.graph).key.hex()
     records = Records(tuning.records or cache_folder() / "tuning.jsonl")
-    earlier = [outcome for outcome in records.outcomes if outcome.model == graph.key.hex()]
-    if tuning.seconds is None:
+    earlier = [outcome for outcome in records.outcomes if outcome.model == model]
+    if (seconds := tuning.seconds) is None:
         if not earlier:
             raise InputError(
                 f"{records.path} has no tuning of this model with these options. Add --tune SECONDS."
             )
         return _reused(earlier[-1], records)
-    seconds = tuning.seconds
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         raise InputError(f"tune must be a positive number of seconds, not {seconds!r}.")
 
     started, feed = time.monotonic(), _feed(source, request)
-    shapes = describe(feed)
     with ExitStack() as stack:
         device: Device | None = None
         if tuning.host is not None:
             progress("waiting for a browser")
             visitor = EngineDevice(lambda: Visit(str(tuning.host), tuning.invite))
             device, started = stack.enter_context(closing(visitor)), time.monotonic()
-        engine = local_engine()
-        name = device.name if device else local_name(engine)
+        name = device.name if device else local_name(local_engine())
+        wanted = Outcome(name, model, describe(feed), seconds, {}, 1, options.threads)
         for outcome in reversed(earlier):
-            if (outcome.device, outcome.shapes) == (name, shapes) and outcome.seconds >= seconds:
+            if outcome.covers(wanted):
                 return _reused(outcome, records)
-        device = device or stack.enter_context(closing(local_device(engine)))
-        executor = tuning.executor or stack.enter_context(ThreadPoolExecutor(1))
-        tolerance = LOSS_LIMIT if source.quantized else source.tolerance
+        device = device or stack.enter_context(closing(local_device(local_engine())))
+        budget = _Budget(started, seconds, name, progress)
+        results = _search(source, feed, device, records, options, budget)
 
-        def agrees(expected: Feed, actual: Feed) -> bool:
-            return all(difference(expected[n], actual[n], tolerance).error <= tolerance for n in expected)
+    first, last = results[device.variant], list(results.values())[-1]
+    records.add(replace(wanted, answers=last.answers, speedup=round(first.speedup, 4)))
+    lines = [f"Tuned in {name} for {time.monotonic() - started:.0f} s, on {wanted.shapes}."]
+    for variant, result in results.items():
+        found = f"{result.speedup:.2f}x" if result.speedup > 1 else "nothing was faster"
+        lines.append(f"The {variant} module, after {result.trials} trials: {found}.")
+    return Tuned(last.answers, " ".join(lines), tuple(g for result in results.values() for g in result.gains))
 
-        def show(trials: int) -> None:
-            done = min(int(_BAR * (time.monotonic() - started) / seconds), _BAR)
-            progress(f"tuning in {name} [{'#' * done:.<{_BAR}}] {trials} trials")
 
-        show(0)
-        workshop = Workshop(graph, device.variant, executor)
-        tuner = Tuner(workshop, device, feed, records, agrees, _EXECUTOR_BATCH if tuning.executor else 1)
-        result = tuner.run(started + seconds, show)
-    records.add(Outcome(name, graph.key.hex(), shapes, seconds, result.answers, round(result.speedup, 4)))
-    found = f"{result.speedup:.2f}x" if result.answers else "nothing beat the defaults"
-    summary = (
-        f"Tuned the {device.variant} module in {name}, on {shapes}, with {result.trials} trials: {found}."
-    )
-    return Tuned(result.answers, summary, result.gains)
+@dataclass(frozen=True)
+class _Budget:
+    started: float
+    seconds: float
+    device: str
+    progress: Callable[[str], None]
+
+    def show(self, trials: int) -> None:
+        done = min(int(_BAR * (time.monotonic() - self.started) / self.seconds), _BAR)
+        self.progress(f"tuning in {self.device} [{'#' * done:.<{_BAR}}] {trials} trials")
+
+
+def _search(
+    source: Source, feed: Feed, device: Device, records: Records, options: Options, budget: _Budget
+) -> dict[str, Result]:
+    """For each variant in turn. The threaded one starts from what suits one thread."""
+    graph, executor = source.quantized or source.graph, options.tuning.executor
+    tolerance = LOSS_LIMIT if source.quantized else source.tolerance
+
+    def agrees(expected: Feed, actual: Feed) -> bool:
+        return all(difference(expected[n], actual[n], tolerance).error <= tolerance for n in expected)
+
+    ends = {device.variant: 1.0}
+    if options.threads and device.threaded_variant:
+        ends = {device.variant: _ONE_THREAD_SHARE, device.threaded_variant: 1.0}
+    track, sizes = Track(device, feed, agrees), check_feed(ports_of(graph), feed)[1]
+    results: dict[str, Result] = {}
+    answers: Answers = {}
+    with ThreadPoolExecutor(1) as local:
+        for variant, end in ends.items():
+            budget.show(0)
+            workshop = Workshop(graph, variant, executor or local, sizes)
+            tuner = Tuner(workshop, track, records, answers, _EXECUTOR_BATCH if executor else 1)
+            results[variant] = tuner.run(budget.started + end * budget.seconds, budget.show)
+            answers = results[variant].answers
+    return results
 
 
 def _reused(outcome: Outcome, records: Records) -> Tuned:

@@ -1,5 +1,7 @@
 // The engine's side of wasmc/report/race.py: loads contenders and times them in turn.
 
+import { pause, takeTurns, time, warmUp } from "./turns.js";
+
 /**
  * @typedef {Record<string, { type: string, data: any, dims: number[] }>} Feed
  * @typedef {object} Contender
@@ -16,8 +18,6 @@ const REST_MS = 100;
 
 /** @type {Map<string, Contender>} */
 const contenders = new Map();
-
-const pause = (ms = 0) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** @param {string} key */
 function get(key) {
@@ -100,35 +100,6 @@ export async function close(key) {
 }
 
 /**
- * The mean milliseconds of `count` calls.
- * @param {() => any} call
- * @param {number} count
- */
-async function time(call, count) {
-  const start = performance.now();
-  for (let i = 0; i < count; i++) {
-    const result = call();
-    if (result instanceof Promise) await result; // waiting takes longer than a small model does
-  }
-  return (performance.now() - start) / count;
-}
-
-/**
- * Lets the engine's optimizing tier take over, and finds how many calls make one sample.
- * @param {() => any} call
- * @param {number} ms
- */
-async function warmUp(call, ms) {
-  let count = 1;
-  const end = performance.now() + Math.max(ms, MIN_WARM_UP_MS);
-  for (let round = 0; round < 3 || performance.now() < end; round++) {
-    count = Math.min(8 * count, Math.ceil(SAMPLE_MS / (await time(call, count))));
-    await pause();
-  }
-  return count;
-}
-
-/**
  * Warms a contender up for at least `ms`, after which it can be sampled.
  * @param {string} key
  * @param {Feed} feed
@@ -136,7 +107,7 @@ async function warmUp(call, ms) {
  */
 export async function enter(key, feed, ms) {
   const call = get(key).bind(feed);
-  const count = await warmUp(call, ms);
+  const count = await warmUp(call, { ms: Math.max(ms, MIN_WARM_UP_MS), minRounds: 3, sampleMs: SAMPLE_MS });
   get(key).profile?.(); // forgets the warm-up
   get(key).sample = () => time(call, count);
 }
@@ -147,7 +118,7 @@ export function sample(key) {
 }
 
 /**
- * For each contender, the milliseconds of one call in each round. The order turns around every round.
+ * For each contender, the milliseconds of one call in each round.
  * @param {string[]} keys
  * @param {Feed} feed
  * @param {number} seconds
@@ -155,17 +126,11 @@ export function sample(key) {
  */
 export async function race(keys, feed, seconds, threaded) {
   for (const key of keys) await enter(key, feed, 200 * seconds);
-  const lanes = keys.map((key) => ({ key, samples: /** @type {number[]} */ ([]) }));
-  const order = [...lanes];
-  const end = performance.now() + 1000 * seconds;
-  for (let round = 0; round < MIN_ROUNDS || performance.now() < end; round++) {
-    for (const { key, samples } of order.reverse()) {
-      if (threaded) await pause(REST_MS);
-      samples.push(await sample(key));
-    }
-    await pause();
-  }
-  return lanes.map((lane) => lane.samples);
+  const samplers = keys.map((key) => async () => {
+    if (threaded) await pause(REST_MS);
+    return sample(key);
+  });
+  return takeTurns(samplers, seconds, MIN_ROUNDS);
 }
 
 /** @param {string} key */

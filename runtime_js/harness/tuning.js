@@ -1,29 +1,43 @@
 // The engine's side of wasmc/tune/devices.py: runs bare modules in turn, and times each of their steps.
 
+/** @import { Port, Tensor } from "../contract.js" */
+import { recruit } from "../crew.js";
+import { floats } from "../elements.js";
+import { profiled } from "../profile.js";
+import { createRun } from "../run.js";
+import { serveAsThread } from "../thread.js";
+import { takeTurns, time, warmUp } from "./turns.js";
+
 /**
+ * @typedef {[name: string, example: Tensor, shape: (number | string)[]]} SentPort
  * @typedef {object} Module
  * @property {{ data: Uint8Array<ArrayBuffer> }} code
  * @property {number} weightsAddress
- * @property {number[]} sizes
- * @property {{ data: Uint8Array }[]} inputs
- * @property {[width: number, rank: number][]} outputs
- * @property {number} steps
+ * @property {number | null} sharedPages
+ * @property {SentPort[]} inputs
+ * @property {SentPort[]} outputs
+ * @property {string[]} sizes
+ * @property {string[][]} errors
+ * @property {[kernel: string, layer: string][]} steps
  */
 
-const CONTROL = 1024;
-const DETAILS = 4;
-const WARM_UP_MS = 150;
-const ROUND_MS = 10;
+const SAMPLE_MS = 10;
+const MAX_PAGES = 65536;
+const MOST_THREADS = 8;
 
 /** @type {{ weights: Uint8Array }} */
 const kept = { weights: new Uint8Array() };
-/** @type {Map<string, (count: number) => number[]>} each gives the mean times of that many runs */
+/** @type {Map<string, { sample: () => Promise<number[]>, stop?: () => void }>} */
 const slots = new Map();
 
-const pause = () => new Promise((resolve) => setTimeout(resolve));
+function cores() {
+  const os = globalThis.process?.getBuiltinModule?.("os");
+  return os?.availableParallelism() ?? globalThis.navigator?.hardwareConcurrency ?? 1;
+}
 
+/** The name of the device, and its number of cores. */
 export function describe() {
-  return `${navigator.userAgent} on ${navigator.hardwareConcurrency} cores`;
+  return [`${globalThis.navigator?.userAgent} on ${cores()} cores`, cores()];
 }
 
 /** @param {{ data: Uint8Array }} bytes */
@@ -32,78 +46,64 @@ export function keepWeights(bytes) {
 }
 
 /**
- * @param {string} slot
- * @param {Module} module
+ * Any type will do that copies the elements as they are.
+ * @param {SentPort} port
+ * @returns {Port}
  */
-export async function load(slot, { code, weightsAddress, sizes, inputs, outputs, steps }) {
-  slots.delete(slot);
-  const times = new Float64Array(steps + 1);
-  let last = 0;
-  /** @param {number} step */
-  const tick = (step) => {
-    const now = performance.now();
-    if (step >= 0) times[step] += now - last;
-    last = now;
-  };
-  const { instance } = await WebAssembly.instantiate(code.data, { env: { tick } });
-  const { memory, init, prepare, run } = /** @type {any} */ (instance.exports);
-  const control = () => new Float64Array(memory.buffer, CONTROL).subarray(DETAILS);
-  /** @param {number} status */
-  const check = (status) => {
-    if (status) throw new Error(`the module failed with status ${status}`);
-  };
-  new Uint8Array(memory.buffer).set(kept.weights, weightsAddress);
-  check(init());
-  control().set(sizes);
-  check(prepare());
-  inputs.forEach(({ data }, i) => new Uint8Array(memory.buffer).set(data, control()[sizes.length + i]));
+const rawPort = ([name, { data }, shape]) => [name, floats(data.constructor.name, data.constructor), shape];
 
-  /** @param {number} count */
-  const time = (count) => {
-    times.fill(0);
-    const start = performance.now();
-    for (let i = 0; i < count; i++) check(run());
-    times[steps] = performance.now() - start;
-    return Array.from(times, (total) => total / count);
-  };
-  // The engine's optimizing tier must take over before anything is timed, and its code be what is checked.
-  for (let round = 0, end = performance.now() + WARM_UP_MS; round < 2 || performance.now() < end; round++) {
-    for (const until = performance.now() + ROUND_MS; performance.now() < until;) time(1);
-    await pause();
-  }
-  slots.set(slot, time);
-
-  let position = sizes.length + inputs.length;
-  return outputs.map(([width, rank]) => {
-    const [address, ...shape] = control().subarray(position, (position += 1 + rank));
-    const data = new Uint8Array(
-      memory.buffer,
-      address,
-      shape.reduce((a, b) => a * b, width),
-    );
-    return { shape, bytes: { type: "uint8", data, dims: [data.length] } };
-  });
+/** @param {Module} module */
+async function start({ code, weightsAddress, sharedPages, steps }) {
+  const module = await WebAssembly.compile(code.data);
+  const limits = { initial: sharedPages ?? 0, maximum: MAX_PAGES, shared: true };
+  const env = sharedPages ? { memory: new WebAssembly.Memory(limits) } : {};
+  /** @type {any} */
+  const engine = await profiled(steps)(module, {}, env);
+  new Uint8Array(engine.memory.buffer).set(kept.weights, weightsAddress);
+  if (!sharedPages) return engine;
+  const pool = { pages: sharedPages, most: MOST_THREADS, source: `(${serveAsThread})()` };
+  const workers = Math.min(cores(), MOST_THREADS) - 1;
+  const crew = recruit(pool, module, engine, workers);
+  if ((await crew.hire()) === workers) return { ...engine, stop: crew.dismiss };
+  crew.dismiss();
+  throw new Error("a worker did not start");
 }
 
 /**
- * For each slot and round, the milliseconds of each step and of the run. The order turns every round.
+ * Gives the outputs of the code that will be timed.
+ * @param {string} slot
+ * @param {Module} module
+ * @param {Record<string, Tensor>} feed
+ * @param {number} warmUpSeconds
+ */
+export async function load(slot, module, feed, warmUpSeconds) {
+  slots.get(slot)?.stop?.();
+  slots.delete(slot);
+  const engine = await start(module);
+  const ports = { inputs: module.inputs.map(rawPort), outputs: module.outputs.map(rawPort) };
+  const run = createRun({ ...module, ...ports }, engine);
+  let results = /** @type {ReturnType<typeof run>} */ ({});
+  const call = () => (results = run(feed));
+  const ms = Math.max(1000 * warmUpSeconds, 3 * SAMPLE_MS);
+  const count = await warmUp(call, { ms, minRounds: warmUpSeconds ? 3 : 1, sampleMs: SAMPLE_MS });
+  /** @type {() => number[]} */
+  const stepTimes = () => engine.members.profile().map((/** @type {{ ms: number }} */ step) => step.ms);
+  stepTimes(); // forgets the warm-up
+  const sample = async () => {
+    const whole = await time(call, count);
+    return [...stepTimes(), whole];
+  };
+  slots.set(slot, { sample, stop: engine.stop });
+  return module.outputs.map(([name]) => results[name]);
+}
+
+/**
+ * For each slot and round, the milliseconds of each step and of the run.
  * @param {string[]} names
  * @param {number} seconds
  * @param {number} minRounds
  */
-export async function race(names, seconds, minRounds) {
-  const end = performance.now() + 1000 * seconds;
-  const lanes = names.map((name) => ({
-    time: /** @type {(count: number) => number[]} */ (slots.get(name)),
-    rounds: /** @type {number[][]} */ ([]),
-  }));
-  let count = 0;
-  for (const until = performance.now() + ROUND_MS; !count || performance.now() < until; count++)
-    lanes[0].time(1);
-  const order = [...lanes];
-  for (let round = 0; round < minRounds || performance.now() < end; round++) {
-    for (const { time, rounds } of order.reverse()) rounds.push(time(count));
-    await pause();
-  }
-  return lanes.map(({ rounds }) => rounds);
+export function race(names, seconds, minRounds) {
+  const samplers = names.map((name) => /** @type {() => Promise<number[]>} */ (slots.get(name)?.sample));
+  return takeTurns(samplers, seconds, minRounds);
 }

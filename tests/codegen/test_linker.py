@@ -6,8 +6,9 @@ import pytest
 
 from tests.compiled import Compiled, assert_close, random_feed, trace, weights
 from wasmc.codegen import llvm
-from wasmc.codegen.linker import LinkError, link
+from wasmc.codegen.linker import link
 from wasmc.codegen.module import ModuleText
+from wasmc.codegen.objects import LinkError
 from wasmc.graph import ops
 from wasmc.loop.target import SIMD
 from wasmc.passes.pipeline import optimize

@@ -5,7 +5,7 @@ import pytest
 from wasmc.base.errors import InputError
 from wasmc.tune.records import Outcome, Records, Trial
 
-TRIAL = Trial("node on a CPU", "x[1]", "key", "GemmSchedule", (1.0, 2.0), {"rows": 5}, 0.9)
+TRIAL = Trial("node on a CPU", "x[1]", "key", "GemmSchedule", (1.0, 2.0), {"rows": 5}, 0.9, {"rows": 6}, 0.01)
 OUTCOME = Outcome("node on a CPU", "model", "x[1]", 10.0, {"key": {"rows": 5}}, 1.1)
 
 
@@ -40,7 +40,7 @@ def test_a_file_that_went_through_windows_reads_the_same(tmp_path):
     [
         ("a,b\n1,2\n", "line 1 is no tuning record"),
         ('{"wasmc-tuning": 1, "trial": {}},', "damaged"),
-        ('{"wasmc-tuning": 2}', "format 2. Upgrade"),
+        ('{"wasmc-tuning": 3}', "format 3. Upgrade"),
         ('{"wasmc-tuning": 1, "trial": {"key": 3}}', "damaged"),
         ('{"wasmc-tuning": 1, "outcome": {"answers": {"key": {"rows": 1e999}}}}', "damaged"),
     ],

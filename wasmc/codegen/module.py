@@ -46,9 +46,7 @@ class ModuleText:
         if function not in self._names:
             name = self._names[function] = f"{function.name}.{len(self._names)}"
             if function.body is None:
-                parameters = ", ".join(map(parameter_type, function.parameters))
-                source = f'"wasm-import-module"="env" "wasm-import-name"="{function.name}"'
-                self._definitions.append(f"declare {result_type(function)} @{name}({parameters}) {source}")
+                self._declare(function, name, function.name)
             else:
                 self._define(function, name, result_type(function), "noinline")
         return self._names[function]
@@ -69,6 +67,11 @@ class ModuleText:
         if len(self._pool) < _POOL_ENTRIES:
             self._pool.setdefault(value, f"@constant.{len(self._pool)}")
         return self._pool.get(value)
+
+    def _declare(self, function: Function, name: str, imported_as: str) -> None:
+        parameters = ", ".join(map(parameter_type, function.parameters))
+        source = f'"wasm-import-module"="env" "wasm-import-name"="{imported_as}"'
+        self._definitions.append(f"declare {result_type(function)} @{name}({parameters}) {source}")
 
     def _define(
         self, function: Function, name: str, result: str, attributes: str, linkage: str = "internal "

@@ -18,9 +18,10 @@ from wasmc.loop.indices import Index
 
 @dataclass(frozen=True)
 class AttentionSchedule:
-    rows: int = knob(4, 3, 5, 6, 8)  # these two are as in `GemmSchedule`
+    rows: int = knob(4, 3, 5, 6, 8)  # these two and the last are as in `GemmSchedule`
     unroll: int = knob(4, 1, 2, 8)
     tiles: int = knob(4, 1, 2, 8, 16)  # of queries in one task; their scores should stay in the nearest cache
+    rows_stay: int = knob(0, 1)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def attention(
 ) -> None:
     dtype, lanes = steps.keys.dtype, b.target.lanes(steps.keys.dtype)
     (queries,), keys = scoring.rows, scoring.columns
-    block, tile = schedule.tiles * schedule.rows, GemmSchedule(schedule.rows, schedule.unroll)
+    block = schedule.tiles * schedule.rows
+    tile = GemmSchedule(schedule.rows, schedule.unroll, rows_stay=schedule.rows_stay)
     pitch, out_pitch = scoring.panels * scoring.width, mixing.panels * mixing.width
     scores, mixed = b.thread_scratch(dtype, block * pitch), b.thread_scratch(dtype, block * out_pitch)
     work = block * keys * (dims.product(scoring.depth) + mixing.columns) // lanes

@@ -16,9 +16,11 @@ from wasmc.base.dtypes import DType
 from wasmc.kernels.access import Sink, Source, any_index
 from wasmc.kernels.microkernel import Microkernel, microkernel
 from wasmc.loop.builder import Builder
-from wasmc.loop.expr import Load, Pointer, size
+from wasmc.loop.expr import Load, Pointer, as_dim, size
 from wasmc.loop.indices import Index, flatten, unflatten
 from wasmc.loop.target import Target
+
+_PACKED_BYTES = 48 << 10  # they share the stack with the largest tile
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class GemmSchedule:
     block_rows: int = knob(144, 12, 24, 36, 72, 192)
     block_panels: int = knob(6, 1, 2, 4, 8, 16, 32)
     epilogue: int = knob(2, 1, 4)  # vectors in one iteration of the epilogue
+    # The order of the loops: over the blocks, and over the tiles of one. The outer operand stays cached.
+    panels_first: int = knob(0, 1)
+    rows_stay: int = knob(0, 1)
+    pack: int = knob(0, 1)  # copies a block's rows side by side first, which makes a convolution a plain GEMM
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,7 @@ class Product:
             schedule.unroll,
             ragged,
             len(self._levels),
+            bool(schedule.rows_stay),
         )
 
     def locate(self, starts: Pointer, height: Dim, index: Callable[[Dim], Index]) -> None:
@@ -99,6 +106,16 @@ class Product:
             self._b.store(
                 starts + row, size(self._address(index(row) + (0,) * len(self._shape.depth)).offset)
             )
+
+    def pack(self, starts: Pointer, height: Dim, copy: Pointer) -> None:
+        """Copies the located rows, one after the other."""
+        b, taps = self._b, tuple(count for count, _ in self._levels)
+        with b.loop(height) as row, b.loops(taps) as tap:
+            offset = dims.total(i * stride for i, (_, stride) in zip(tap, self._levels, strict=True))
+            source = b.cursor(self._base + as_dim(starts[row]) + offset)
+            place = b.cursor(copy + (row * dims.product(taps) + flatten(tap, taps)) * self._run)
+            for i in b.vectorized(self._run, b.target.lanes(copy.dtype)):
+                b.store(place + i, source[i])
 
     def multiply(
         self, starts: Pointer, height: Dim, batch: Index, first: Dim, count: Dim, result: Pointer, pitch: Dim
@@ -120,23 +137,19 @@ def gemm(
     b: Builder, shape: GemmShape, a: Source, panels: Pointer, sink: Sink, schedule: GemmSchedule
 ) -> None:
     product = Product(b, shape, a, panels, schedule)
-    dtype, lanes = product.microkernel.result, b.target.lanes(product.microkernel.result)
+    left, dtype = product.microkernel.left, product.microkernel.result
     row_count, depth = dims.product(shape.rows), dims.product(shape.depth)
-    # Windows overlap, so a row brings about twice its last axis into the cache, and not its whole depth.
-    row_bytes = (
-        min(dims.estimate(depth), 2 * dims.estimate(shape.depth[-1])) * product.microkernel.left.itemsize
-    )
-    fitting = min(schedule.block_bytes // max(row_bytes, 1), schedule.block_rows)
-    most = max(fitting // schedule.rows, 1) * schedule.rows
+    most, packs = _block_rows(shape, left, schedule)
     block, row_blocks = _balanced(row_count, most, schedule.rows)
     block_panels = schedule.block_panels
     if isinstance(shape.panels, int):
         block_panels = max(dims.estimate(_balanced(shape.panels, block_panels, 1)[0]), 1)
-    pitch = block_panels * shape.width
-    tasks = (*shape.batch, row_blocks, dims.ceil_div(shape.columns, pitch))
+    pitch, lanes = block_panels * shape.width, b.target.lanes(dtype)
+    order = -1 if schedule.panels_first else 1
+    blocks = (row_blocks, dims.ceil_div(shape.columns, pitch))[::order]
 
-    with b.parallel(tasks, block * depth * pitch // lanes) as task:
-        batch, (down, across) = task[:-2], task[-2:]
+    with b.parallel((*shape.batch, *blocks), block * depth * pitch // lanes) as task:
+        batch, (down, across) = task[:-2], task[-2:][::order]
         height = dims.minimum(row_count - down * block, block)
 
         def index(row: Dim) -> Index:
@@ -144,6 +157,12 @@ def gemm(
 
         starts, tile = b.local(DType.I32, most), b.local(dtype, most * pitch)
         product.locate(starts, height, index)
+        if packs:
+            copy = b.local(left, most * dims.estimate(depth))
+            product.pack(starts, height, copy)
+            flat = replace(shape, rows=(most,), depth=(depth,))
+            product = Product(b, flat, lambda i: copy[i[-2] * depth + i[-1]], panels, schedule)
+            product.locate(starts, height, lambda row: (*batch, row))
         count = dims.minimum(shape.panels - across * block_panels, block_panels)
         product.multiply(starts, height, batch, across * block_panels, count, tile, pitch)
         length = dims.minimum(shape.columns - across * pitch, pitch)
@@ -153,6 +172,18 @@ def gemm(
         with b.loop(height) as row:
             for column in b.vectorized(length // unit * unit, *widths):
                 sink((*index(row), across * pitch + column), tile[row * pitch + column])
+
+
+def _block_rows(shape: GemmShape, left: DType, schedule: GemmSchedule) -> tuple[int, bool]:
+    """The most rows in a block, and whether they are packed. That takes a known, moderate depth."""
+    depth = dims.product(shape.depth)
+    # Windows overlap, so a row brings about twice its last axis into the cache, and not its whole depth.
+    row_bytes = min(dims.estimate(depth), 2 * dims.estimate(shape.depth[-1])) * left.itemsize
+    fitting = min(schedule.block_bytes // max(row_bytes, 1), schedule.block_rows)
+    packable = _PACKED_BYTES // (depth * left.itemsize) if isinstance(depth, int) and depth else 0
+    packs = bool(schedule.pack) and packable >= schedule.rows
+    tiles = (min(fitting, packable) if packs else fitting) // schedule.rows
+    return max(tiles, 1) * schedule.rows, packs
 
 
 def _balanced(total: Dim, most: int, unit: int) -> tuple[Dim, Dim]:

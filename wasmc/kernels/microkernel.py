@@ -35,6 +35,7 @@ class Microkernel:
     unroll: int  # steps along the depth in one iteration
     ragged: bool  # the run may be no whole number of iterations
     levels: int  # loops around the run, such as the rows of a convolution's window
+    rows_stay: bool = False  # in the nearest cache while the panels pass; otherwise a panel stays
 
     @property
     def result(self) -> DType:
@@ -55,22 +56,33 @@ def microkernel(target: Target, shape: Microkernel) -> Function:
     levels = [(Symbol(f"taps{level}"), Symbol(f"stride{level}")) for level in range(shape.levels)]
     panel_size = dims.product(taps for taps, _ in levels) * run * shape.width
 
-    bursts = shape.group == 4 and target.relaxed
+    multiply = _in_bursts if shape.group == 4 and target.relaxed else _in_registers
 
-    with b.loop(count) as position:
-        panel = b.cursor(panels + position * panel_size)
+    def tile(first: Dim, height: int, position: Dim, panel: Pointer) -> None:
+        beginnings = [a + as_dim(starts[first + r]) for r in range(height)]
+        corner = b.cursor(result + first * pitch + position * shape.width)
+        places = [corner + r * pitch for r in range(height)]
+        multiply(b, shape, _Walk(beginnings, panel, run, levels), places)
 
-        def tile(first: Dim, height: int) -> None:
-            beginnings = [a + as_dim(starts[first + r]) for r in range(height)]
-            corner = b.cursor(result + first * pitch + position * shape.width)
-            places = [corner + r * pitch for r in range(height)]
-            (_in_bursts if bursts else _in_registers)(b, shape, _Walk(beginnings, panel, run, levels), places)
+    def each_panel() -> Iterator[tuple[Dim, Pointer]]:
+        with b.loop(count) as position:
+            yield position, b.cursor(panels + position * panel_size)
 
+    def each_strip() -> Iterator[tuple[Dim, int]]:
         with b.loop(rows // shape.rows) as whole:
-            tile(whole * shape.rows, shape.rows)
+            yield whole * shape.rows, shape.rows
         for height in range(1, shape.rows):
             with b.when(size(rows % shape.rows).eq(height)):
-                tile(rows // shape.rows * shape.rows, height)
+                yield rows // shape.rows * shape.rows, height
+
+    if shape.rows_stay:
+        for strip in each_strip():
+            for panel in each_panel():
+                tile(*strip, *panel)
+    else:
+        for panel in each_panel():
+            for strip in each_strip():
+                tile(*strip, *panel)
     flat = (symbol for level in levels for symbol in level)
     return b.finish("multiply", (a, starts, rows, panels, count, result, pitch, run, *flat))
 

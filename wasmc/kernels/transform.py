@@ -10,7 +10,7 @@ from wasmc.base.dtypes import Array, DType
 from wasmc.kernels.access import Sink, Source
 from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Expr, const, muladd
-from wasmc.loop.indices import flatten, with_axis
+from wasmc.loop.indices import Index, flatten, with_axis
 
 
 def transform(b: Builder, shape: Shape, matrices: Sequence[Array], source: Source, sink: Sink) -> None:
@@ -18,15 +18,11 @@ def transform(b: Builder, shape: Shape, matrices: Sequence[Array], source: Sourc
     outer_shape, channels = shape[: -1 - len(matrices)], shape[-1]
     tile = list(shape[len(outer_shape) : -1])
     with b.parallel(outer_shape, dims.product(tile) * channels * len(matrices)) as outer:
-        read: Source = lambda index: source((*outer, *index))  # noqa: E731
+        read, finish = _within(outer, source, sink)
         for axis, matrix in enumerate(matrices):
             others = (*tile[:axis], *tile[axis + 1 :])
             tile[axis] = len(matrix)
-            if axis == len(matrices) - 1:
-                write: Sink = lambda index, value: sink((*outer, *index), value)  # noqa: E731
-                following = read
-            else:
-                following, write = _buffer(b, (*tile, channels))
+            following, write = (read, finish) if axis == len(matrices) - 1 else _buffer(b, (*tile, channels))
             with b.loops(others) as line:
                 for channel in b.vectorized(channels, b.target.lanes(DType.F32)):
                     values = [
@@ -35,6 +31,10 @@ def transform(b: Builder, shape: Shape, matrices: Sequence[Array], source: Sourc
                     for i, row in enumerate(matrix):
                         write((*with_axis(line, axis, i), channel), _combination(row, values))
             read = following
+
+
+def _within(outer: Index, source: Source, sink: Sink) -> tuple[Source, Sink]:
+    return lambda index: source((*outer, *index)), lambda index, value: sink((*outer, *index), value)
 
 
 def _buffer(b: Builder, shape: Shape) -> tuple[Source, Sink]:

@@ -23,17 +23,18 @@ from wasmc.loop.target import PANEL_BYTES
 from wasmc.passes.contractions import gemm
 from wasmc.passes.rewriting import Uses
 
-_POINTS = {6: (0, 0.625, -0.625, 1.5, -1.5), 8: (0, 1, -1, 2, -2, 0.5, -0.5)}
+_POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5), 8: (0, 1, -1, 2, -2, 0.5, -0.5)}
 """By the size of the tile. For 6, these give a fifth of the rounding error of the textbook's 0, 1 and 2."""
 _TILE = {1: 8, 2: 6}  # inputs along each axis, by the number of axes; larger tiles lose accuracy
 _MIN_CHANNELS = 12  # in and out, as a harmonic mean; with fewer, the transforms cost more than they save
 _MIN_OUTPUTS = 100  # for fewer, reading the larger weights takes longer than the arithmetic
 _MAX_WEIGHT_BYTES = 10 << 20
+_DIRECT, _LARGE_TILES, _SMALL_TILES = range(3)
 
 
 @dataclass(frozen=True)
 class Algorithm:
-    winograd: int = knob(0, 1)
+    winograd: int = knob(_DIRECT, _LARGE_TILES, _SMALL_TILES)
 
 
 def winograd(x: Tensor, uses: Uses, choices: Choices, panel_bytes: int = PANEL_BYTES) -> Tensor | None:
@@ -42,8 +43,8 @@ def winograd(x: Tensor, uses: Uses, choices: Choices, panel_bytes: int = PANEL_B
     key = digest(x.op, *(operand.type for operand in x.inputs)).hex()
     choices.layers.setdefault(key, set()).update(filter(None, [x.node.label]))
     sizes = (dims.product(x.shape[1:-1]), dims.product(x.inputs[1].shape[:-1]), x.shape[-1])
-    chosen = choices.choose(key, Algorithm(int(is_worthwhile(x))), sizes)
-    return by_tiles(x, panel_bytes) if chosen.winograd else None
+    chosen = choices.choose(key, Algorithm(_LARGE_TILES if is_worthwhile(x) else _DIRECT), sizes)
+    return None if chosen.winograd == _DIRECT else by_tiles(x, panel_bytes, chosen.winograd == _SMALL_TILES)
 
 
 def applies(x: Tensor) -> bool:
@@ -67,10 +68,13 @@ def is_worthwhile(x: Tensor) -> bool:
     return large and wide and weight_bytes <= _MAX_WEIGHT_BYTES
 
 
-def by_tiles(x: Tensor, panel_bytes: int = PANEL_BYTES) -> Tensor:
+def by_tiles(x: Tensor, panel_bytes: int = PANEL_BYTES, small: bool = False) -> Tensor:
+    """`small` tiles save fewer multiplications, but have smaller weights and waste less at the edges."""
     image, weights = x.inputs
     *window, channels, filters = concrete(weights.shape, {})
     rank, side = len(window), _TILE[sum(size > 1 for size in window)]
+    if small and max(window) < side - 2:
+        side -= 2
     tile = [side if size > 1 else 1 for size in window]
     steps = [inputs - size + 1 for inputs, size in zip(tile, window, strict=True)]
     counts = [dims.ceil_div(length, step) for length, step in zip(x.shape[1:-1], steps, strict=True)]

@@ -40,26 +40,27 @@ class Context:
     statics: Statics
     profile: bool = False
     choices: Choices = field(default_factory=Choices)
+    kernels: dict[object, Kernel] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
-    _kernels: dict[object, Kernel] = field(default_factory=dict)
 
     def kernel(self, node: Node) -> Kernel:
-        key = (node.op, *(x.type for x in node.inputs))
-        if key not in self._kernels:
+        question = kernel_key(node, self.target, self.choices)
+        key = (self.target, question, self.choices.fingerprint(question))
+        if key not in self.kernels:
             builder = KernelBuilder(self.target, node, self.choices)
             lower(node.op, builder)
-            self._kernels[key] = kernel = builder.kernel()
+            self.kernels[key] = kernel = builder.kernel()
             if len(kernel.function.parameters) > MAX_PARAMETERS:
                 raise UnsupportedError(
                     f"node {node.label!r} depends on more than {MAX_PARAMETERS} dynamic sizes. "
                     "Give equal sizes one name, or fix some with --dim."
                 )
-        return self._kernels[key]
+        return self.kernels[key]
 
     def step(self, node: Node) -> int:
         kernel = self.kernel(node)
         self.steps.append(Step(f"{kernel.function.name}_{kernel.function.key[:2].hex()}", node.label))
-        self.choices.steps.append(kernel_key(node, self.target))
+        self.choices.steps.append(kernel_key(node, self.target, self.choices))
         return len(self.steps) - 1
 
 

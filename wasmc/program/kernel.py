@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import TypeVar
 
-from wasmc.base.choices import Choices
+from wasmc.base.choices import Choices, knob
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
@@ -20,6 +21,7 @@ from wasmc.loop.stmt import Function
 from wasmc.loop.target import Target
 
 _Schedule = TypeVar("_Schedule")
+_SIXTEENTHS = 16
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,19 @@ class Kernel:
     """The operand as which the first result starts out."""
 
 
-def kernel_key(node: Node, target: Target) -> str:
-    """A threaded variant has the keys of the plain one, and so its schedules."""
+@dataclass(frozen=True)
+class ThreadSplit:
+    # In sixteenths, how costly the pool takes a loop to be. More shares it sooner and in smaller chunks.
+    eagerness: int = knob(_SIXTEENTHS, 0, 1, 4, 64, 256)
+
+
+def kernel_key(node: Node, target: Target, choices: Choices) -> str:
+    """A threaded kernel starts from the schedule of the plain one, so that is part of its key."""
+    plain = _plain_key(node, target)
+    return digest(plain, choices.fingerprint(plain)).hex() if target.threads else plain
+
+
+def _plain_key(node: Node, target: Target) -> str:
     return digest(node.op, target.vector_bytes, target.relaxed, *(x.type for x in node.inputs)).hex()
 
 
@@ -51,7 +64,8 @@ class KernelBuilder(Builder):
 
     def __init__(self, target: Target, node: Node, choices: Choices) -> None:
         super().__init__(target)
-        self._choices, self._key = choices, kernel_key(node, target)
+        self._choices, self._split = choices, ThreadSplit()
+        self._plain_key, self._key = _plain_key(node, target), kernel_key(node, target, choices)
         self.name = type(node.op).__name__.lower()
         self.operand_types = [x.type for x in node.inputs]
         self.result_types = [x.type for x in node.outputs]
@@ -59,7 +73,14 @@ class KernelBuilder(Builder):
 
     def schedule(self, default: _Schedule, *sizes: Dim) -> _Schedule:
         """`default`, or what a tuner found better. `sizes` say which kernels are alike."""
-        return self._choices.choose(self._key, default, sizes)
+        chosen = self._choices.choose(self._plain_key, default, sizes)
+        if self.target.threads:
+            chosen, self._split = self._choices.choose_together(self._key, (chosen, self._split), sizes)
+        return chosen
+
+    def loop(self, extent: Dim, start: Dim = 0, cost: Dim | None = None) -> AbstractContextManager[Dim]:
+        scaled = None if cost is None else cost * self._split.eagerness // _SIXTEENTHS
+        return super().loop(extent, start, scaled)
 
     def operand(self, position: int) -> Pointer:
         return self.argument(self.operand_types[position].dtype, Operand(position))

@@ -20,6 +20,7 @@ from wasmc.program import branches, loops, runtime
 from wasmc.program.arena import Arena
 from wasmc.program.driver import DERIVED, TOP, Context, Driver, control
 from wasmc.program.interface import DETAILS, Interface, Port
+from wasmc.program.kernel import Kernel
 from wasmc.program.memory import MemoryMap
 from wasmc.program.pool import ThreadPool
 from wasmc.program.scope import Buffer, Scope, byte_size, emit, joined_origins
@@ -37,11 +38,17 @@ class Program:
 
 
 def lower_graph(
-    graph: Graph, targets: Sequence[Target], profile: bool = False, choices: Choices | None = None
+    graph: Graph,
+    targets: Sequence[Target],
+    profile: bool = False,
+    choices: Choices | None = None,
+    kernels: dict[object, Kernel] | None = None,
 ) -> Program:
+    """`kernels` keeps lowered kernels from one call to the next."""
+    choices, kernels = choices or Choices(), {} if kernels is None else kernels
     sizes = _input_sizes(graph)
     statics = Statics(DETAILS + len(sizes) + len(graph.inputs) + sum(1 + x.rank for x in graph.outputs))
-    contexts = [Context(target, statics, profile, choices or Choices()) for target in targets]
+    contexts = [Context(target, statics, profile, choices, kernels) for target in targets]
     drafts = {c.target: (_prepare(c, graph, sizes), _run(c, graph, sizes), _init(c)) for c in contexts}
     layout = statics.layout
     frame_bytes = 0

@@ -1,8 +1,8 @@
 """Predicts how fast a schedule is from those measured, with a Gaussian process.
 
-It learns the logarithm of the time relative to the default. Most knobs act nearly on their own, so the prior
-is a sum over knobs, plus a smaller term for how they interact. Other kernels count by how alike
-their sizes are.
+It learns the logarithm of the time. A trial tells it only the difference between two schedules, so the speed
+of the machine at that moment drops out. Most knobs act nearly on their own, so the prior is a sum over knobs,
+plus a term for how they interact. Other kernels count by how alike their sizes are.
 """
 
 from __future__ import annotations
@@ -16,55 +16,77 @@ from wasmc.base.choices import Answer, Question
 from wasmc.base.dtypes import Array
 from wasmc.tune.records import Trial
 
-_MEMORY = 300  # trials; solving takes the cube of this
-_NOISE, _EACH_KNOB, _TOGETHER = 0.015, 0.06, 0.04  # standard deviations
+_MEMORY = 600  # trials; solving takes the cube of this
+_NOISE, _EACH_KNOB, _TOGETHER = 0.015, 0.04, 0.05  # standard deviations
 _KNOB_REACH = 1.5  # in options
 _TRAIT_REACH = 2.0  # in doublings of a size
-_KINSHIP = 0.8  # the most that another kernel can have in common with this one
+_ANY_KERNEL, _SIMILAR_KERNEL, _SAME_KERNEL = 0.35, 0.4, 0.25  # how far each part of an effect carries
 _WORST = 1.3  # how much slower a bad schedule is does not matter, and would drown the small differences
 
 
 class CostModel:
-    def __init__(self, question: Question, trials: Sequence[Trial]) -> None:
-        self._question = question
-        own = Trial("", "", question.key, question.kind, question.traits, question.default, 1.0)
-        usable = [
-            trial
-            for trial in reversed(trials)
-            if (trial.kind, len(trial.traits), trial.answer.keys())
-            == (own.kind, len(own.traits), own.answer.keys())
-            and trial.ratio > 0
-        ]
-        usable.sort(key=lambda trial: (trial.key != own.key, math.dist(trial.traits, own.traits)))
-        known = [own] * 4 + usable[:_MEMORY]  # the default's ratio is 1 by definition
-        self._places = self._place([trial.answer for trial in known])
-        traits = np.array([trial.traits for trial in known]).reshape(len(known), -1)
-        keys = np.array([trial.key for trial in known])
-        near = np.exp(-np.square(traits[:, None] - traits).sum(-1) / (2 * _TRAIT_REACH**2))
-        kinship = _KINSHIP * near + (1 - _KINSHIP) * (keys[:, None] == keys)
-        self._kinship = kinship[0]
-        covariance = _covariance(self._places, self._places) * kinship + _NOISE**2 * np.eye(len(known))
-        self._inverse = np.linalg.inv(covariance)
+    """For `questions` of one kind."""
+
+    def __init__(self, questions: Sequence[Question], trials: Sequence[Trial]) -> None:
+        first, keys = questions[0], {question.key for question in questions}
+        usable = [trial for trial in reversed(trials) if _is_like(trial, first) and not trial.failed]
+        known = sorted(usable, key=lambda trial: trial.key not in keys)[:_MEMORY]
+        self._grid = _Grid(questions, known)
+        self._tried = self._grid.encode([trial.answer for trial in known])
+        self._against = self._grid.encode([trial.against for trial in known])
+        self._keys = np.array([trial.key for trial in known], str)
+        self._traits = np.array([trial.traits for trial in known]).reshape(len(known), len(first.traits))
+        shared = self._with_trials(self._tried) - self._with_trials(self._against)
+        noise = np.diag([_NOISE**2 + trial.noise**2 for trial in known])
+        self._inverse = np.linalg.inv(shared * self._kinship(self._keys, self._traits) + noise)
         self._weights = self._inverse @ np.log([min(trial.ratio, _WORST) for trial in known])
 
-    def predict(self, answers: Sequence[Answer]) -> tuple[Array, Array]:
-        """The expected logarithm of each ratio, and its standard deviation."""
-        places = self._place(answers)
-        shared = _covariance(places, self._places) * self._kinship
-        prior = _covariance(places[:1], places[:1])[0, 0]
+    def predict(self, question: Question, answers: Sequence[Answer], against: Answer) -> tuple[Array, Array]:
+        """The expected logarithm of each one's time over that of `against`, and its standard deviation."""
+        points, origin = self._grid.encode(answers), self._grid.encode([against])
+        kinship = self._kinship(np.array([question.key]), np.array([question.traits]))
+        shared = (self._with_trials(points) - self._with_trials(origin)) * kinship
+        prior = 2 * (self._grid.covariance(origin, origin) - self._grid.covariance(points, origin))[:, 0]
         variance = prior - (shared @ self._inverse * shared).sum(axis=1)
         return shared @ self._weights, np.sqrt(np.maximum(variance, 0))
 
-    def _place(self, answers: Sequence[Answer]) -> Array:
-        """Each value as its position among the options."""
-        options = self._question.options.items()
-        columns = [
-            np.interp([a[name] for a in answers], values, range(len(values))) for name, values in options
-        ]
-        return np.stack(columns, axis=1)
+    def _with_trials(self, points: Array) -> Array:
+        difference = self._grid.covariance(points, self._tried) - self._grid.covariance(points, self._against)
+        return np.asarray(difference)
+
+    def _kinship(self, keys: Array, traits: Array) -> Array:
+        near = np.exp(-np.square(traits[:, None] - self._traits).sum(-1) / (2 * _TRAIT_REACH**2))
+        return np.asarray(_ANY_KERNEL + _SIMILAR_KERNEL * near + _SAME_KERNEL * (keys[:, None] == self._keys))
 
 
-def _covariance(a: Array, b: Array) -> Array:
-    distances = np.abs(a[:, None] - b) / _KNOB_REACH
-    each = np.exp(-distances).sum(-1)
-    return np.asarray(_EACH_KNOB**2 * each + _TOGETHER**2 * np.exp(-distances.sum(-1) / 2))
+class _Grid:
+    """An answer is a row with a 1 for the value of each knob, so that distances are matrix products."""
+
+    def __init__(self, questions: Sequence[Question], trials: Sequence[Trial]) -> None:
+        cells = {(name, value) for q in questions for name, values in q.options.items() for value in values}
+        cells.update(cell for trial in trials for cell in (*trial.answer.items(), *trial.against.items()))
+        self._columns = {cell: column for column, cell in enumerate(sorted(cells))}
+        names, columns = np.array([name for name, _ in self._columns]), np.arange(len(cells))
+        same_knob = names[:, None] == names
+        self._apart = same_knob * np.abs(columns[:, None] - columns) / _KNOB_REACH
+        self._alike = same_knob * np.exp(-self._apart)
+
+    def encode(self, answers: Sequence[Answer]) -> Array:
+        rows = np.zeros((len(answers), len(self._columns)))
+        for row, answer in zip(rows, answers, strict=True):
+            row[[self._columns[cell] for cell in answer.items()]] = 1
+        return rows
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        each, together = a @ self._alike @ b.T, np.exp(a @ self._apart @ b.T / -2)
+        return np.asarray(_EACH_KNOB**2 * each + _TOGETHER**2 * together)
+
+
+def _is_like(trial: Trial, question: Question) -> bool:
+    """Records from another version of wasmc may have other knobs, and anyone may have edited them."""
+    return (
+        (trial.kind, len(trial.traits)) == (question.kind, len(question.traits))
+        and trial.answer.keys() == trial.against.keys() == question.options.keys()
+        and trial.ratio > 0
+        and all(map(math.isfinite, (trial.noise, *trial.traits)))
+    )

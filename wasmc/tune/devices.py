@@ -15,6 +15,8 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, Feed
 from wasmc.codegen.artifact import Artifact
+from wasmc.codegen.shared_memory import shared_pages
+from wasmc.program.interface import Port
 from wasmc.runner.engine_runner import runnable_variants
 from wasmc.runner.engines import EngineError, available_engines
 from wasmc.runner.feeds import check_feed
@@ -22,20 +24,26 @@ from wasmc.runner.session import RUNTIME, Session
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 
 _SCRIPT = f"{RUNTIME}/harness/tuning.js"
-_MIN_ROUNDS = 3
+_PATIENCE = 600
+_INSTRUCTIONS_A_SECOND = 5e9
+_WARM_UP_SECONDS = 0.3
+_OPTIMIZE_AT_ONCE = {"chromium": ["--js-flags=--no-liftoff"], "node": ["--no-liftoff"]}
+"""Otherwise V8 starts each function in a baseline tier, and replaces it at some time during the race."""
 
 
 class Device(Protocol):
-    """Every failure of a candidate is a `WasmcError`, after which all candidates are gone."""
+    """Every failure of a candidate is a `WasmcError`, after which all candidates may be gone."""
 
     name: str
     variant: str
+    threaded_variant: str | None
+    """None unless it can run more than one thread."""
 
     def load(self, slot: str, artifact: Artifact, feed: Feed, patience: float) -> Feed:
         """Replaces the module in `slot`, and gives the new one's outputs within `patience` seconds."""
 
-    def race(self, slots: Sequence[str], seconds: float) -> list[Array]:
-        """For each slot, `[rounds, steps + 1]` seconds: each profiled step, then the whole run."""
+    def race(self, slots: Sequence[str], seconds: float, rounds: int) -> list[Array]:
+        """For each slot, `[rounds or more, steps + 1]` seconds: each profiled step, then the whole run."""
 
     def close(self) -> None: ...
 
@@ -43,7 +51,7 @@ class Device(Protocol):
 def local_engine() -> str:
     """wasmtime ranks kernels unlike a browser does, so it is the last resort."""
     present = available_engines()
-    return next((engine for engine in ("chromium", "node") if engine in present), "wasmtime")
+    return next((engine for engine in _OPTIMIZE_AT_ONCE if engine in present), "wasmtime")
 
 
 def local_name(engine: str) -> str:
@@ -55,34 +63,36 @@ def local_name(engine: str) -> str:
 
 
 def local_device(engine: str) -> Device:
-    return (
-        WasmtimeDevice()
-        if engine == "wasmtime"
-        else EngineDevice(lambda: Session(engine), local_name(engine))
-    )
+    if engine == "wasmtime":
+        return WasmtimeDevice()
+    return EngineDevice(lambda: Session(engine, flags=_OPTIMIZE_AT_ONCE[engine]), local_name(engine), 0)
 
 
 class WasmtimeDevice:
+    variant = "relaxed"
+    threaded_variant: str | None = None
+
     def __init__(self) -> None:
-        self.name, self.variant = local_name("wasmtime"), "relaxed"
+        self.name = local_name("wasmtime")
         self._slots: dict[str, tuple[WasmtimeRunner, Feed]] = {}
 
     def load(self, slot: str, artifact: Artifact, feed: Feed, patience: float) -> Feed:
         # Only counted instructions can stop a hang here, and counting them would spoil the timing.
-        outputs = WasmtimeRunner(artifact, fuel=int(patience * 5e9)).run(feed)
+        outputs = WasmtimeRunner(artifact, fuel=int(patience * _INSTRUCTIONS_A_SECOND)).run(feed)
         self._slots[slot] = WasmtimeRunner(artifact), feed
         return outputs
 
-    def race(self, slots: Sequence[str], seconds: float) -> list[Array]:
-        rounds: list[list[list[float]]] = [[] for _ in slots]
-        end = time.monotonic() + seconds
-        while len(rounds[0]) < _MIN_ROUNDS or time.monotonic() < end:
-            for slot, times in zip(slots, rounds, strict=True):
+    def race(self, slots: Sequence[str], seconds: float, rounds: int) -> list[Array]:
+        lanes: dict[str, list[list[float]]] = {slot: [] for slot in slots}
+        order, end = list(slots), time.monotonic() + seconds
+        while len(lanes[slots[0]]) < rounds or time.monotonic() < end:
+            order.reverse()
+            for slot in order:
                 runner, feed = self._slots[slot]
                 started = time.perf_counter()
                 runner.run(feed)
-                times.append([*runner.profile(), time.perf_counter() - started])
-        return list(map(np.array, rounds))
+                lanes[slot].append([*runner.profile(), time.perf_counter() - started])
+        return list(map(np.array, lanes.values()))
 
     def close(self) -> None:
         self._slots.clear()
@@ -91,35 +101,44 @@ class WasmtimeDevice:
 class EngineDevice:
     """`start` gives a session, at first and after a hang. Without a `name`, the engine is asked for one."""
 
-    def __init__(self, start: Callable[[], Session], name: str | None = None) -> None:
-        self._start = start
+    def __init__(
+        self, start: Callable[[], Session], name: str | None = None, warm_up: float = _WARM_UP_SECONDS
+    ) -> None:
+        self._start, self._warm_up = start, warm_up
         self._session: Session | None = start()
         self._weights: int | None = None  # the checksum of those that the engine has
+        description, self._threads = self._session.call(_SCRIPT, "describe")
+        self.name = name or str(description)
         self.variant = runnable_variants(self._session)[0]
-        self.name = name or str(self._session.call(_SCRIPT, "describe"))
+        fastest = runnable_variants(self._session, threads=self._threads > 1)[0]
+        self.threaded_variant = None if fastest == self.variant else fastest
 
     def load(self, slot: str, artifact: Artifact, feed: Feed, patience: float) -> Feed:
-        interface, checksum = artifact.interface, zlib.crc32(artifact.weights)
-        if checksum != self._weights:
-            self._call(300, "keepWeights", np.frombuffer(artifact.weights, np.uint8))
+        interface, (code,) = artifact.interface, artifact.modules.values()
+        if (checksum := zlib.crc32(artifact.weights)) != self._weights:
+            self._call(_PATIENCE, "keepWeights", np.frombuffer(artifact.weights, np.uint8))
             self._weights = checksum
-        arrays, sizes = check_feed(interface, feed)
         module = {
-            "code": np.frombuffer(artifact.modules[self.variant], np.uint8),
+            "code": np.frombuffer(code, np.uint8),
             "weightsAddress": interface.weights_address,
-            "sizes": [sizes[name] for name in interface.sizes],
-            "inputs": [np.frombuffer(array.tobytes(), np.uint8) for array in arrays],
-            "outputs": [[port.dtype.itemsize, len(port.shape)] for port in interface.outputs],
-            "steps": len(interface.steps),
+            "sharedPages": shared_pages(code),
+            "inputs": list(map(_described, interface.inputs)),
+            "outputs": list(map(_described, interface.outputs)),
+            "sizes": interface.sizes,
+            "errors": interface.errors,
+            "steps": [[step.kernel, step.layer] for step in interface.steps],
         }
-        results = self._call(patience, "load", slot, module)
+        arrays = dict(
+            zip((port.name for port in interface.inputs), check_feed(interface, feed)[0], strict=True)
+        )
+        results = self._call(patience, "load", slot, module, arrays, self._warm_up)
         return {
-            port.name: np.asarray(result["bytes"]).view(port.dtype.numpy).reshape(result["shape"])
-            for port, result in zip(interface.outputs, results, strict=True)
+            port.name: x.view(port.dtype.numpy) for port, x in zip(interface.outputs, results, strict=True)
         }
 
-    def race(self, slots: Sequence[str], seconds: float) -> list[Array]:
-        return [np.array(rounds) / 1000 for rounds in self._call(300, "race", slots, seconds, _MIN_ROUNDS)]
+    def race(self, slots: Sequence[str], seconds: float, rounds: int) -> list[Array]:
+        lanes = self._call(seconds + _PATIENCE, "race", slots, seconds, rounds)
+        return [np.array(milliseconds) / 1000 for milliseconds in lanes]
 
     def close(self) -> None:
         if self._session:
@@ -134,3 +153,8 @@ class EngineDevice:
         except EngineError:
             self.close()
             raise
+
+
+def _described(port: Port) -> list[object]:
+    """An empty tensor tells the engine which class of array holds the elements."""
+    return [port.name, np.empty(0, port.dtype.numpy), port.shape]

@@ -7,13 +7,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from wasmc.base.choices import Answer
+from wasmc.base.choices import Answer, Answers, Question
 from wasmc.base.errors import InputError
 
-VERSION = 1
+VERSION = 2
+_READABLE = (1, 2)  # format 1 lacks the fields that have a default here
+
+FAILED = 1000.0
+"""The ratio of a candidate that trapped, hung or was wrong."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,19 @@ class Trial:
     traits: tuple[float, ...]
     answer: Answer
     ratio: float
-    """Its time over that of the default."""
+    """Its time over that of `against`."""
+    against: Answer = field(default_factory=dict)
+    noise: float = 0.0
+    """The standard error of the ratio's logarithm."""
+
+    @property
+    def failed(self) -> bool:
+        return self.ratio >= FAILED
+
+    def completed(self, question: Question) -> Trial:
+        """Knobs that an older record does not name were at their default."""
+        usual = dict(question.default)
+        return replace(self, answer=usual | dict(self.answer), against=usual | dict(self.against))
 
 
 @dataclass(frozen=True)
@@ -38,8 +55,15 @@ class Outcome:
     model: str
     shapes: str
     seconds: float
-    answers: Mapping[str, Answer]
+    answers: Answers
     speedup: float
+    threads: bool = False
+    """Whether the threaded variant was to be tuned too."""
+
+    def covers(self, other: Outcome) -> bool:
+        """Whether the other search would add nothing to this one."""
+        same = (self.device, self.model, self.shapes) == (other.device, other.model, other.shapes)
+        return same and self.seconds >= other.seconds and (self.threads or not other.threads)
 
 
 class Records:
@@ -62,12 +86,11 @@ class Records:
             json.dumps({"wasmc-tuning": VERSION, type(record).__name__.lower(): asdict(record)})
             for record in records
         ]
+        text = "".join(f"\n{line}" for line in lines)  # a torn line ends at the next write at the latest
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("ab", buffering=0) as file:
-                file.write(
-                    "".join(f"\n{line}" for line in lines).encode()
-                )  # a torn line ends here at the latest
+                file.write(text.encode())
         except OSError as error:
             raise InputError(f"cannot write tuning records to {self.path}: {error.strerror}") from None
         self.trials += [record for record in records if isinstance(record, Trial)]
@@ -83,19 +106,35 @@ class Records:
             if line.count("{") > line.count("}"):  # cut short
                 return
             raise InputError(f"{place} is a damaged tuning record. Remove that line.") from None
-        if record["wasmc-tuning"] != VERSION:
+        if record["wasmc-tuning"] not in _READABLE:
             raise InputError(f"{place} is in format {record['wasmc-tuning']!r}. Upgrade wasmc to read it.")
         try:
-            if trial := record.get("trial"):
-                numbers = {"traits": tuple(map(float, trial["traits"])), "ratio": float(trial["ratio"])}
-                self.trials.append(Trial(**trial | numbers | {"answer": _answer(trial["answer"])}))
+            if "trial" in record:
+                self.trials.append(_trial(record["trial"]))
             else:
-                outcome = record["outcome"]
-                answers = {key: _answer(answer) for key, answer in outcome["answers"].items()}
-                numbers = {name: float(outcome[name]) for name in ("seconds", "speedup")}
-                self.outcomes.append(Outcome(**outcome | numbers | {"answers": answers}))
+                self.outcomes.append(_outcome(record["outcome"]))
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise InputError(f"{place} is a damaged tuning record. Remove that line.") from None
+
+
+def _trial(stored: dict[str, Any]) -> Trial:
+    trial = Trial(**stored)
+    return replace(
+        trial,
+        key=str(trial.key),
+        shapes=str(trial.shapes),
+        traits=tuple(map(float, trial.traits)),
+        answer=_answer(trial.answer),
+        ratio=float(trial.ratio),
+        against=_answer(trial.against),
+        noise=float(trial.noise),
+    )
+
+
+def _outcome(stored: dict[str, Any]) -> Outcome:
+    outcome = Outcome(**stored)
+    answers = {key: _answer(answer) for key, answer in outcome.answers.items()}
+    return replace(outcome, seconds=float(outcome.seconds), answers=answers, speedup=float(outcome.speedup))
 
 
 def _answer(stored: Mapping[str, int]) -> Answer:

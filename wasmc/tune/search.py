@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,63 +15,72 @@ from wasmc.tune.records import Trial
 MIN_GAIN = 0.015
 """Less than this cannot be told from noise, so the default stays."""
 
-FAILED = 1000.0
-"""The ratio of a candidate that trapped, hung or was wrong."""
-
-_RANDOM_CANDIDATES = 200
+_MUTANTS = 150
+_MOST_CHANGES = 3  # knobs; with more, one of them is nearly always for the worse
 _DARING = 1.0  # standard deviations of benefit of the doubt
+_CAUTION = 1.5  # the same against an answer that is to be kept, since the best of many was probably lucky
+_WINNERS = 20
 _RECENT = 6
-_NEGLIGIBLE = 0.004  # of the run time
 
 
-def best(question: Question, trials: Sequence[Trial]) -> tuple[Answer, float]:
-    """The measured answer that the model trusts most, and its expected ratio."""
-    tried = [
-        trial.answer for trial in trials if trial.key == question.key and _is_valid(trial.answer, question)
-    ]
-    if not tried:
-        return question.default, 1.0
-    mean, deviation = CostModel(question, trials).predict(tried)
-    position = int(np.argmin(mean + deviation))
-    if math.exp(mean[position] + deviation[position]) >= 1 - MIN_GAIN:
-        return question.default, 1.0
-    return tried[position], math.exp(mean[position])
+class Search:
+    """What `trials` say about `questions`."""
 
+    def __init__(self, questions: Iterable[Question], trials: Sequence[Trial]) -> None:
+        kinds: dict[tuple[str, int], list[Question]] = defaultdict(list)
+        for question in questions:
+            kinds[question.kind, len(question.traits)].append(question)
+        self._models: dict[str, CostModel] = {}
+        for alike in kinds.values():
+            self._models |= dict.fromkeys((question.key for question in alike), CostModel(alike, trials))
+        self._winners = sorted((trial for trial in trials if trial.ratio < 1), key=lambda trial: trial.ratio)
+        self._trials: dict[str, list[Trial]] = defaultdict(list)
+        for trial in trials:
+            self._trials[trial.key].append(trial)
 
-def propose(question: Question, trials: Sequence[Trial], rng: np.random.Generator) -> Answer:
-    """The most promising of random answers, the neighbours of the best, and what won on other kernels."""
-    leader = best(question, trials)[0]
-    draws = {name: rng.choice(values, _RANDOM_CANDIDATES) for name, values in question.options.items()}
-    candidates: list[Answer] = [
-        {name: int(draws[name][i]) for name in draws} for i in range(_RANDOM_CANDIDATES)
-    ]
-    candidates += [{**leader, name: value} for name, values in question.options.items() for value in values]
-    winners = sorted((t for t in trials if _is_valid(t.answer, question)), key=lambda trial: trial.ratio)
-    candidates += [trial.answer for trial in winners[:20]]
-    failed = [trial.answer for trial in trials if trial.key == question.key and trial.ratio == FAILED]
-    candidates = [answer for answer in candidates if answer != question.default and answer not in failed]
-    if not candidates:
-        return question.default
-    mean, deviation = CostModel(question, trials).predict(candidates)
-    return candidates[int(np.argmin(mean - _DARING * deviation))]
+    def best(self, question: Question) -> tuple[Answer, float]:
+        """The measured answer that the model trusts most, and its expected time over that of the default."""
+        tried = self._allowed(question, (trial.answer for trial in self._trials[question.key]))
+        mean, deviation = self._models[question.key].predict(question, tried, question.default)
+        cautious = mean + _CAUTION * deviation
+        if not tried or math.exp(cautious.min()) >= 1 - MIN_GAIN:
+            return question.default, 1.0
+        return tried[cautious.argmin()], math.exp(mean[cautious.argmin()])
 
+    def propose(self, question: Question, leader: Answer, rng: np.random.Generator) -> Answer:
+        """The most promising among variations of `leader`, and what won on other kernels."""
+        names = list(question.options)
+        mutants = []
+        for _ in range(_MUTANTS):
+            changed = rng.choice(len(names), rng.integers(_MOST_CHANGES) + 1)
+            picks = {names[i]: question.options[names[i]] for i in changed}
+            mutants.append({**leader, **{name: of[rng.integers(len(of))] for name, of in picks.items()}})
+        winners = [trial.answer for trial in self._winners if trial.kind == question.kind][:_WINNERS]
+        candidates = [answer for answer in self._allowed(question, [*mutants, *winners]) if answer != leader]
+        if not candidates:
+            return leader
+        mean, deviation = self._models[question.key].predict(question, candidates, leader)
+        return candidates[np.argmin(mean - _DARING * deviation)]
 
-def focus(
-    shares: Mapping[str, float], trials: Sequence[Trial], count: int, rng: np.random.Generator
-) -> list[str]:
-    """Up to `count` kernels to vary at once, drawn by their share of the run time and their recent gains."""
-    weights = {}
-    for key, share in shares.items():
-        ratios = [trial.ratio for trial in trials if trial.key == key]
-        gained = min([1.0, *ratios[:-_RECENT]]) - min([1.0, *ratios])
-        if share >= _NEGLIGIBLE:
-            weights[key] = share * (gained + 0.1 / (1 + len(ratios) / _RECENT))
-    if len(weights) <= count:
-        return list(weights)
-    chances = np.array(list(weights.values()))
-    return [str(key) for key in rng.choice(list(weights), count, replace=False, p=chances / chances.sum())]
+    def focus(self, shares: Mapping[str, float], count: int, rng: np.random.Generator) -> list[str]:
+        """Up to `count` kernels to vary at once, drawn by their share of the run time and recent gains."""
+        weights = {}
+        for key, share in shares.items():
+            trials = self._trials[key]
+            gained = 1 - min([1.0, *(trial.ratio for trial in trials[-_RECENT:])])
+            weights[key] = share * (gained + 0.1 / (1 + len(trials) / _RECENT))
+        if len(weights) <= count:
+            return list(weights)
+        chances = np.array(list(weights.values()))
+        return list(map(str, rng.choice(list(weights), count, replace=False, p=chances / chances.sum())))
 
-
-def _is_valid(answer: Answer, question: Question) -> bool:
-    options = question.options
-    return answer.keys() == options.keys() and all(value in options[name] for name, value in answer.items())
+    def _allowed(self, question: Question, answers: Iterable[Answer]) -> list[Answer]:
+        options = question.options
+        failed = [trial.answer for trial in self._trials[question.key] if trial.failed]
+        return [
+            answer
+            for answer in answers
+            if answer.keys() == options.keys()
+            and all(value in options[name] for name, value in answer.items())
+            and answer not in failed
+        ]

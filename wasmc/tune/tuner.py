@@ -1,32 +1,33 @@
 """The search over a whole model.
 
-A trial is one build in which several kernels each try a new schedule. It runs on real data with a clock
-around every kernel, so one trial measures them all, each with the cache as the model leaves it.
+A trial is one build in which several kernels each try a new schedule. It takes turns with the leader, a build
+of the best so far, on real data and with a clock around every kernel. So one trial measures them all, each
+with the cache as the model leaves it.
 """
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wasmc.base.choices import Question
-from wasmc.base.dtypes import Array, Feed
-from wasmc.base.errors import VerificationError, WasmcError
-from wasmc.tune import search
-from wasmc.tune.candidates import Answers, Candidate, Workshop
-from wasmc.tune.devices import Device
-from wasmc.tune.records import Records, Trial
+from wasmc.base.choices import Answers, Question
+from wasmc.base.errors import WasmcError
+from wasmc.tune.candidates import Candidate, Workshop
+from wasmc.tune.records import FAILED, Records, Trial
+from wasmc.tune.search import MIN_GAIN, Search
+from wasmc.tune.track import Comparison, Track
 
 _KERNELS_AT_ONCE = 24
-_RACE_SECONDS = 0.3
-_LEADER_EVERY = 5  # trials
-_FINAL_SHARE = 0.08  # of the budget, for the race that confirms the result
-_TICK = 1e-12  # seconds; a coarse clock may read 0
-_MIN_PATIENCE = 20.0
-_CONFIDENCE = 2.0  # standard deviations by which the tuned model must win more than half of the rounds
+_NEGLIGIBLE = 0.002  # of the run time
+_RACE_SECONDS, _RACE_ROUNDS = 0.4, 2
+_LEADER_EVERY = 2  # batches
+_FINAL_SHARE, _FINAL_ROUNDS = 0.06, 7  # of the budget, for the race that confirms the result
+_CONFIDENCE = 1.8  # standard deviations by which the tuned model must win more than half of the rounds
 
 
 @dataclass(frozen=True)
@@ -43,199 +44,172 @@ class Result:
     answers: Answers
     speedup: float
     trials: int
-    gains: tuple[Gain, ...]
-
-
-def describe(feed: Feed) -> str:
-    return " ".join(f"{name}{list(value.shape)}" for name, value in feed.items())
+    gains: tuple[Gain, ...] = ()
 
 
 class Tuner:
-    """`agrees` says whether a candidate's outputs are as good as the default's."""
+    """Improves on the answers in `settled`. The workshop builds `batch` candidates at a time."""
 
     def __init__(
-        self,
-        workshop: Workshop,
-        device: Device,
-        feed: Feed,
-        records: Records,
-        agrees: Callable[[Feed, Feed], bool],
-        batch: int = 1,
+        self, workshop: Workshop, track: Track, records: Records, settled: Answers, batch: int = 1
     ) -> None:
-        self._workshop, self._device, self._feed, self._records = workshop, device, feed, records
-        self._agrees, self._batch = agrees, batch
+        self._workshop, self._track, self._records = workshop, track, records
+        self._settled, self._batch = settled, batch
         self._rng = np.random.default_rng(len(records.trials))
-        self._loaded: dict[str, Candidate] = {}
-        self._expected: Feed | None = None
-        self._patience = 600.0
         self._trials = 0
+        self._run_seconds = 0.0
 
     def run(self, deadline: float, progress: Callable[[int], None]) -> Result:
         """Ends at `deadline`, or once the default has been measured, whichever is later."""
         started = time.monotonic()
-        (default,) = self._workshop.build([{}])
-        shares = self._shares(default)
-        trial_seconds = time.monotonic() - started
-        end = deadline - _FINAL_SHARE * (deadline - started) - 1.5 * trial_seconds
+        base = self._workshop.build(self._settled)
+        self._track.load("leader", base)
+        build_seconds = time.monotonic() - started
+        shares = self._shares(base)
+        final_race = max(_FINAL_SHARE * (deadline - started), 2 * _FINAL_ROUNDS * self._run_seconds)
+        end = deadline - final_race - 1.5 * build_seconds  # the final builds find most kernels lowered
+
         gains: list[Gain] = []
-        base = default
-        if default.choices.layers and time.monotonic() + 2 * trial_seconds < end:
-            base = self._choose_algorithms(default, shares, gains)
-            shares = shares if base is default else self._shares(base)
+        layers = {key: share for key, share in shares.items() if key in base.choices.layers}
+        if layers and not self._workshop.threaded:  # all variants share the weights, and so the algorithms
+            chosen = self._choose_algorithms(base, layers, end - build_seconds, progress)
+            gains = self._gains(base, layers, chosen.choices.answers)
+            base, shares = chosen, shares if chosen is base else self._shares(chosen)
         kernels = {key: share for key, share in shares.items() if key not in base.choices.layers}
-        leader = base
-        while kernels and time.monotonic() + trial_seconds < end:
-            before = time.monotonic()
-            leader = self._step(base, leader, kernels)
-            trial_seconds = time.monotonic() - before
-            progress(self._trials)
+        self._choose_schedules(base, kernels, end, build_seconds, progress)
         answers = self._best(base, kernels)
-        for key, share in kernels.items():
-            if key in answers:
-                gains.append(_gain(base, base.choices.asked[key], answers, share, self._history))
-        speedup = self._confirm(answers, deadline) if answers else 1.0
-        return (
-            Result(answers, speedup, self._trials, tuple(gains))
-            if speedup > 1
-            else Result({}, 1, self._trials, ())
-        )
+        gains += self._gains(base, kernels, answers)
 
-    @property
-    def _history(self) -> list[Trial]:
-        """What this device has measured. The same kernel on input of other shapes counts as another."""
-        shapes = describe(self._feed)
-        return [
-            trial if trial.shapes == shapes else replace(trial, key=trial.key + trial.shapes)
-            for trial in self._records.trials
-            if trial.device == self._device.name
-        ]
-
-    def _best(self, base: Candidate, keys: Mapping[str, float]) -> Answers:
-        history, asked = self._history, base.choices.asked
-        found = {key: search.best(asked[key], history)[0] for key in keys}
-        return {**base.choices.answers, **{key: a for key, a in found.items() if a != asked[key].default}}
+        if answers != self._settled and (speedup := self._confirm(answers, deadline)) > 1:
+            return Result(answers, speedup, self._trials, tuple(gains))
+        return Result(self._settled, 1, self._trials)
 
     def _shares(self, candidate: Candidate) -> dict[str, float]:
-        started = time.monotonic()
-        (rounds,) = self._race({"default": candidate}, _RACE_SECONDS)
-        self._patience = max(_MIN_PATIENCE, 10 * (time.monotonic() - started))
-        whole = rounds[:, :-1].sum()
-        shares = {
-            key: float(candidate.times(key, rounds).sum() / (whole or 1)) for key in candidate.choices.asked
-        }
-        return {key: share for key, share in shares.items() if share}
+        """The part of the run time that each question bears on, unless that is negligible."""
+        (rounds,) = self._track.race(_RACE_SECONDS, 1, leader=candidate)
+        self._run_seconds, whole = float(np.median(rounds[:, -1])), rounds[:, :-1].sum() or 1
+        shares = {key: float(candidate.times(key, rounds).sum() / whole) for key in self._workshop.asked}
+        return {key: share for key, share in shares.items() if share >= _NEGLIGIBLE}
 
     def _choose_algorithms(
-        self, default: Candidate, shares: Mapping[str, float], gains: list[Gain]
+        self, default: Candidate, shares: Mapping[str, float], end: float, progress: Callable[[int], None]
     ) -> Candidate:
-        """These change which kernels there are, so they come first. One trial tries the other of each."""
-        questions = [default.choices.asked[key] for key in default.choices.layers if key in shares]
-        flipped = {q.key: {name: 1 - value for name, value in q.default.items()} for q in questions}
-        self._measure(
-            default, {"candidate": self._workshop.build([flipped])[0]}, questions, 3 * _RACE_SECONDS
-        )
-        answers = self._best(default, {q.key: 0 for q in questions})
-        gains += [
-            _gain(default, q, answers, shares[q.key], self._history) for q in questions if q.key in answers
-        ]
-        return self._workshop.build([answers])[0] if answers else default
+        """These change which kernels there are, so they come first. A trial tries another for each layer."""
+        alternatives = {key: _alternatives(self._workshop.asked[key]) for key in shares}
+        seconds = 0.0
+        for row in zip(*alternatives.values(), strict=True):
+            if (before := time.monotonic()) + seconds < end:
+                self._try(default, [dict(zip(alternatives, row, strict=True))], 3)
+                seconds = time.monotonic() - before
+                progress(self._trials)
+        return self._promoted(default, self._best(default, shares))
 
-    def _step(self, base: Candidate, leader: Candidate, shares: Mapping[str, float]) -> Candidate:
-        """Tries one batch, and gives the leader: a build of the best so far, which runs in every race."""
-        asked, history = base.choices.asked, self._history
-        batch = []
-        for _ in range(self._batch):
-            keys = search.focus(shares, history, _KERNELS_AT_ONCE, self._rng)
-            batch.append(
-                {
-                    **base.choices.answers,
-                    **{key: search.propose(asked[key], history, self._rng) for key in keys},
-                }
-            )
-        if (
-            self._trials % _LEADER_EVERY < self._batch
-            and (best := self._best(base, shares)) != leader.choices.answers
-        ):
-            leader = self._workshop.build([best])[0]
-        for candidate in self._workshop.build(batch):
-            rivals = {"candidate": candidate} | ({} if leader is base else {"leader": leader})
-            if not self._measure(base, rivals, [asked[key] for key in shares], _RACE_SECONDS):
-                leader = base
+    def _choose_schedules(
+        self,
+        base: Candidate,
+        shares: Mapping[str, float],
+        end: float,
+        first_seconds: float,
+        progress: Callable[[int], None],
+    ) -> None:
+        leader, asked, durations = base, self._workshop.asked, [first_seconds * self._batch]
+        while shares and (before := time.monotonic()) + max(durations[-_LEADER_EVERY:]) < end:
+            search = self._search(shares)
+            if len(durations) % _LEADER_EVERY == 1:
+                leader = self._promoted(leader, self._best(base, shares, search))
+            batch = []
+            for _ in range(self._batch):
+                questions = [asked[key] for key in search.focus(shares, _KERNELS_AT_ONCE, self._rng)]
+                batch.append({q.key: search.propose(q, leader.answer(q), self._rng) for q in questions})
+            self._try(leader, batch, 1)
+            durations.append(time.monotonic() - before)
+            progress(self._trials)
+
+    def _promoted(self, leader: Candidate, answers: Answers) -> Candidate:
+        """The build of `answers`, or else the old leader. Schedules that passed apart might fail together."""
+        if answers != leader.choices.answers:
+            with suppress(WasmcError):
+                successor = self._workshop.build(answers)
+                self._track.load("leader", successor)
+                return successor
         return leader
 
-    def _measure(
-        self, base: Candidate, rivals: dict[str, Candidate], questions: Sequence[Question], seconds: float
-    ) -> bool:
-        """Records each answer that differs from `base`. False if a rival trapped, hung or was wrong."""
-        self._trials += 1
-        ratios: dict[tuple[str, str], float] = {}
-        try:
-            usual, *others = self._race({"default": base, **rivals}, seconds)
-        except WasmcError:
-            self._loaded.clear()
-            ratios = {("candidate", question.key): search.FAILED for question in questions}
-            others = []
-        for (slot, rival), rounds in zip(rivals.items(), others, strict=False):
-            for question in questions:
-                ours, theirs = rival.times(question.key, rounds), base.times(question.key, usual)
-                if ours.all() and theirs.all():
-                    ratios[slot, question.key] = float(np.median(ours / theirs))
-        self._records.add(
-            *(
-                Trial(
-                    self._device.name,
-                    describe(self._feed),
-                    q.key,
-                    q.kind,
-                    q.traits,
-                    rival.answer(q),
-                    round(ratios[slot, q.key], 4),
+    def _try(self, leader: Candidate, batch: Sequence[Answers], length: int) -> None:
+        """A trial for each set of changes to the leader. `length` multiplies the time of its race."""
+        drafts = []
+        for changes in batch:
+            try:
+                drafts.append((changes, self._workshop.start({**leader.choices.answers, **changes})))
+            except WasmcError:  # such as weights that grow too large
+                self._record(leader, changes, {})
+        for changes, candidate in [(changes, self._workshop.finish(draft)) for changes, draft in drafts]:
+            self._track.load("leader", leader)  # if this fails, the device is at fault
+            try:
+                ours, theirs = self._track.race(
+                    _RACE_SECONDS * length, _RACE_ROUNDS * length, candidate=candidate, leader=leader
                 )
-                for slot, rival in rivals.items()
-                for q in questions
-                if (slot, q.key) in ratios and rival.answer(q) != base.answer(q)
+            except WasmcError:
+                self._record(leader, changes, {})
+                continue
+            times = {key: (candidate.times(key, ours), leader.times(key, theirs)) for key in changes}
+            found = {key: Comparison.of(*pair) for key, pair in times.items() if np.all(pair)}
+            self._record(leader, {key: changes[key] for key in found}, found)
+
+    def _record(self, leader: Candidate, changes: Answers, found: Mapping[str, Comparison]) -> None:
+        """A change without a comparison has failed."""
+        self._trials += 1
+        trials = []
+        for key, answer in changes.items():
+            question = self._workshop.asked[key]
+            ratio, noise = (found[key].ratio, found[key].noise) if key in found else (FAILED, 0)
+            place = (self._track.device.name, self._track.shapes, key, question.kind, question.traits)
+            if answer != leader.answer(question):
+                trials.append(
+                    Trial(*place, answer, round(ratio, 4), leader.answer(question), round(noise, 4))
+                )
+        self._records.add(*trials)
+
+    def _search(self, shares: Mapping[str, float]) -> Search:
+        """On what this device has measured. The same kernel on input of other shapes counts as another."""
+        asked, history = self._workshop.asked, []
+        for trial in self._records.trials:
+            if trial.device == self._track.device.name:
+                known = trial.completed(asked[trial.key]) if trial.key in asked else trial
+                elsewhere = trial.shapes != self._track.shapes
+                history.append(replace(known, key=trial.key + trial.shapes) if elsewhere else known)
+        return Search([asked[key] for key in shares], history)
+
+    def _best(self, base: Candidate, shares: Mapping[str, float], search: Search | None = None) -> Answers:
+        search, asked = search or self._search(shares), self._workshop.asked
+        found = {key: search.best(asked[key])[0] for key in shares}
+        return {**base.choices.answers, **{key: a for key, a in found.items() if a != asked[key].default}}
+
+    def _gains(self, base: Candidate, shares: Mapping[str, float], answers: Answers) -> list[Gain]:
+        search, gains = self._search(shares), []
+        for key in (key for key in shares if key in answers):
+            question, step = self._workshop.asked[key], base.artifact.interface.steps[base.steps_of(key)[0]]
+            changed = " ".join(
+                f"{name}={x}" for name, x in answers[key].items() if x != question.default[name]
             )
-        )
-        return bool(others)
-
-    def _race(self, slots: Mapping[str, Candidate], seconds: float) -> list[Array]:
-        self._load(slots)
-        return self._device.race(list(slots), seconds)
-
-    def _load(self, slots: Mapping[str, Candidate]) -> None:
-        for slot, candidate in slots.items():
-            if self._loaded.get(slot) is not candidate:
-                outputs = self._device.load(slot, candidate.artifact, self._feed, self._patience)
-                self._expected = self._expected or outputs
-                if not self._agrees(self._expected, outputs):
-                    raise VerificationError("a candidate gave other outputs than the default")
-                self._loaded[slot] = candidate
+            gains.append(Gain(step.kernel, step.layer, shares[key], 1 / search.best(question)[1], changed))
+        return gains
 
     def _confirm(self, answers: Answers, deadline: float) -> float:
-        """The speed-up of the whole model without clocks inside, or 1 unless it is beyond doubt."""
-        slots = dict(
-            zip(("default", "leader"), self._workshop.build([{}, answers], profile=False), strict=True)
-        )
+        """The speed-up of the whole model, built as for a bundle, or 1 unless it is beyond doubt."""
+        default, tuned = map(self._workshop.build_final, (self._settled, answers))
+        self._track.load("leader", default)
         try:
-            self._load(slots)
-            usual, tuned = self._race(slots, max(deadline - time.monotonic(), 0))
+            self._track.load("candidate", tuned)
+            seconds = max(deadline - time.monotonic() - self._run_seconds, 0)
+            ours, theirs = self._track.race(seconds, _FINAL_ROUNDS, candidate=tuned, leader=default)
         except WasmcError:
             return 1.0
-        speedups = (usual[:, -1] + _TICK) / (tuned[:, -1] + _TICK)
-        lead = (speedups > 1).sum() - len(speedups) / 2
-        speedup = float(np.median(speedups))
-        return (
-            speedup
-            if lead >= _CONFIDENCE * np.sqrt(len(speedups)) / 2 and speedup > 1 + search.MIN_GAIN
-            else 1.0
-        )
+        found = Comparison.of(ours[:, -1], theirs[:, -1])
+        sure = found.wins - found.rounds / 2 >= _CONFIDENCE * math.sqrt(found.rounds) / 2
+        return 1 / found.ratio if sure and found.ratio < 1 - MIN_GAIN else 1.0
 
 
-def _gain(
-    base: Candidate, question: Question, answers: Answers, share: float, trials: Sequence[Trial]
-) -> Gain:
-    step = base.artifact.interface.steps[base.steps_of(question.key)[0]]
-    changed = (
-        f"{name}={value}" for name, value in answers[question.key].items() if value != question.default[name]
-    )
-    return Gain(step.kernel, step.layer, share, 1 / search.best(question, trials)[1], " ".join(changed))
+def _alternatives(question: Question) -> list[dict[str, int]]:
+    """Each answer that differs from the default in one knob."""
+    cells = ((name, value) for name, values in question.options.items() for value in values)
+    return [{**question.default, name: value} for name, value in cells if value != question.default[name]]

@@ -31,7 +31,7 @@ def run_forest(b: Builder, forest: Operands, x: Pointer, result: Pointer, rows: 
     outputs, run = counts.groups * layout.width, schedule.walks
     leaf = DType.U8 if layout.ranked else DType.I32
     blocked: Dim = 0
-    if not layout.ranked or b.target.vector_bytes:
+    if schedule.by_trees and (b.target.vector_bytes or not layout.ranked):
         if layout.ranked:  # a scan takes as long for a few rows as for a full block
             stage, block, fewest = _scan_block, schedule.scan_vectors * shallow.LANES, schedule.scan_rows
         else:

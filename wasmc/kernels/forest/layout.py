@@ -27,6 +27,7 @@ OTHER_CODE, MISSING_CODE, FIRST_CODE = range(3)
 
 @dataclass(frozen=True)
 class ForestSchedule:
+    by_trees: int = knob(1, 0)  # a block of rows passes one tree after the other; else each row goes alone
     scan_vectors: int = knob(8, 4)  # they share the loads of a split, and each keeps one register
     scan_trees: int = knob(64, 16, 32, 128)  # are scanned before their leaves are added up
     scan_rows: int = knob(32, 8, 16, 64)  # fewer are quicker one by one
