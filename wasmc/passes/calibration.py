@@ -12,7 +12,7 @@ from wasmc.base.dtypes import Feed
 from wasmc.graph.core import Tensor
 from wasmc.graph.evaluator import evaluate
 from wasmc.graph.graph import Graph, build_graph
-from wasmc.graph.ops import mean, reduce_max, reduce_min
+from wasmc.graph.ops import mean, reduce_max, reduce_min, stack
 from wasmc.graph.primitives.movement import Take
 from wasmc.passes.pipeline import simplified
 from wasmc.passes.quantize import Channels, Quantizer, runs_on_integers, weights_of
@@ -42,10 +42,9 @@ def loss(expected: Sequence[Feed], actual: Sequence[Feed]) -> float:
     for name in expected[0] if expected else ():
         if any(a[name].shape != b[name].shape for a, b in zip(expected, actual, strict=True)):
             return np.inf
-        wanted, got = (
-            np.concatenate([outputs[name].ravel() for outputs in side]) for side in (expected, actual)
-        )
-        differs = (wanted != got) & ((wanted == wanted) | (got == got))
+        wanted = np.concatenate([outputs[name].ravel() for outputs in expected])
+        got = np.concatenate([outputs[name].ravel() for outputs in actual])
+        differs = (wanted != got) & ~(np.isnan(wanted) & np.isnan(got))
         if not differs.any():
             continue
         if wanted.dtype.kind != "f":
@@ -118,26 +117,21 @@ def _layers(graph: Graph) -> dict[Tensor, Tensor]:
 
 
 def _input_channels(graph: Graph, feeds: Sequence[Feed]) -> dict[Tensor, Channels]:
-    inputs = {
-        weights: node.inputs[0]
-        for node in graph.nodes
-        if node.outputs
-        and not isinstance(node.op, Take)
-        and (weights := weights_of(node.outputs[0])) is not None
-        if graph.uses[weights] == 1
-    }
+    """What the feeds show of the input of each product and convolution that has its weights to itself."""
+    inputs = {}
+    for x in (node.outputs[0] for node in graph.nodes if node.outputs and not isinstance(node.op, Take)):
+        if (weights := weights_of(x)) is not None and graph.uses[weights] == 1:
+            inputs[weights] = x.inputs[0]
     summaries = {
-        f"{i} {fold.__name__}": fold(x, range(x.rank - 1))
+        str(i): stack([fold(x, range(x.rank - 1)) for fold in (mean, reduce_min, reduce_max)], 0)
         for i, x in enumerate(inputs.values())
-        for fold in (mean, reduce_min, reduce_max)
     }
     probe = build_graph(graph.inputs, summaries)
     results = [evaluate(probe, feed) for feed in feeds]
     found = {}
-    for i, weights in enumerate(inputs):
-        means, *ends = (
-            np.array([r[f"{i} {name}"] for r in results]) for name in ("mean", "reduce_min", "reduce_max")
-        )
-        if np.isfinite([means, *ends]).all():
-            found[weights] = Channels(means.mean(axis=0), np.abs(ends - means.mean(axis=0)).max(axis=(0, 1)))
+    for name, weights in zip(summaries, inputs, strict=True):
+        seen = np.stack([result[name] for result in results], axis=1)  # [mean, min or max; feed; channel]
+        if np.isfinite(seen).all():
+            centre = seen[0].mean(axis=0)
+            found[weights] = Channels(centre, np.abs(seen[1:] - centre).max(axis=(0, 1)))
     return found

@@ -178,9 +178,8 @@ def _keeps_rows(node: Node) -> bool:
 
 def _only_splits(source: Tensor, result: Tensor) -> bool:
     ends = {dims.product(result.shape[:end]) for end in range(result.rank + 1)}
-    return (
-        all(dims.product(source.shape[:end]) in ends for end in range(source.rank + 1)) and source.size != 0
-    )
+    source_ends = {dims.product(source.shape[:end]) for end in range(source.rank + 1)}
+    return source.size != 0 and source_ends <= ends
 
 
 def _kernel(group: _Group, new: dict[Tensor, Tensor]) -> Node:

@@ -28,10 +28,8 @@ def dequantize_late(x: Tensor, uses: Uses) -> Tensor | None:
     """A product of two dequantized tensors, as QDQ models have it, is their integer product, scaled."""
     if not isinstance(x.op, MatMul | Conv) or x.dtype is not DType.F32:
         return None
-    left, right = (
-        _scaled_integers(x.inputs[0], per_column=False),
-        _scaled_integers(x.inputs[1], per_column=True),
-    )
+    left = _scaled_integers(x.inputs[0], per_column=False)
+    right = _scaled_integers(x.inputs[1], per_column=True)
     depth = x.inputs[0].shape[-1] if isinstance(x.op, MatMul) else x.inputs[1].size // x.shape[-1]
     if left is None or right is None or not isinstance(depth, int) or depth * _SPREAD**2 >= 2**31:
         return None
@@ -43,7 +41,7 @@ def _scaled_integers(x: Tensor, per_column: bool, views: int = 8) -> tuple[Tenso
     if views and (isinstance(x.op, _VIEWS) or _is_zero_padding(x)):
         if (found := _scaled_integers(x.inputs[0], per_column=False, views=views - 1)) is None:
             return None
-        fill = [ops.constant(0, DType.I32)] * isinstance(x.op, Pad)
+        fill = [ops.constant(0, DType.I32)] if isinstance(x.op, Pad) else []
         return ops.apply(x.op, found[0], *fill), found[1]
     for steps, scale in operand_pairs(x, Fn.MUL):
         usable = scale.size == 1 or (per_column and is_per_column(scale))
@@ -53,18 +51,22 @@ def _scaled_integers(x: Tensor, per_column: bool, views: int = 8) -> tuple[Tenso
 
 
 def _centred_bytes(x: Tensor) -> Tensor | None:
-    def whole(y: Tensor) -> Tensor | None:
-        if isinstance(y.op, Cast) and y.inputs[0].dtype in (DType.I8, DType.U8):
-            return ops.cast(y.inputs[0], DType.I32)
-        value = ops.value_of(y)
-        if value is not None and (np.abs(value) <= _SPREAD).all() and (value == value.round()).all():
-            return ops.cast(y, DType.I32)
+    if not is_fn(x, Fn.SUB):
+        return _as_bytes(x)
+    steps, zero = map(_as_bytes, x.inputs)
+    if steps is None or zero is None or _distance(steps, zero) > _SPREAD:
         return None
+    return steps - zero
 
-    parts = [part for y in (x.inputs if is_fn(x, Fn.SUB) else [x]) if (part := whole(y)) is not None]
-    if is_fn(x, Fn.SUB):
-        return parts[0] - parts[1] if len(parts) == 2 and _distance(*parts) <= _SPREAD else None
-    return parts[0] if parts else None
+
+def _as_bytes(x: Tensor) -> Tensor | None:
+    """A float tensor as int32, if it is widened bytes or a constant of small whole numbers."""
+    if isinstance(x.op, Cast) and x.inputs[0].dtype in (DType.I8, DType.U8):
+        return ops.cast(x.inputs[0], DType.I32)
+    value = ops.value_of(x)
+    if value is not None and (np.abs(value) <= _SPREAD).all() and (value == value.round()).all():
+        return ops.cast(x, DType.I32)
+    return None
 
 
 def _distance(*parts: Tensor) -> float:

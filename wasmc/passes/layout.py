@@ -30,10 +30,8 @@ def sink_transpose(x: Tensor, uses: Uses) -> Tensor | None:
         candidates = [operand for operand in x.inputs if operand.shape == x.shape]
     else:
         candidates = list(x.inputs if isinstance(x.op, Concat) else x.inputs[:1])
-    order = next(
-        (y.op.order for y in candidates if isinstance(y.op, Transpose) and not y.node.is_fixed), None
-    )
-    if order is None:
+    orders = (y.op.order for y in candidates if isinstance(y.op, Transpose) and not y.node.is_fixed)
+    if (order := next(orders, None)) is None:
         return None
     if isinstance(x.op, Reshape):
         return _sink_past_unit_axes(x, order)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
 from wasmc.graph import ops
@@ -50,11 +51,13 @@ def _factors(x: Tensor, depth: int = _MAX_DEPTH) -> _Factors:
 
 def _bare(x: Tensor) -> Tensor:
     """Looks through a reshape that drops or restores a reduced axis."""
-    if isinstance(x.op, Reshape) and [n for n in x.shape if n != 1] == [
-        n for n in x.inputs[0].shape if n != 1
-    ]:
-        return _bare(x.inputs[0])
+    while isinstance(x.op, Reshape) and _long_axes(x) == _long_axes(x.inputs[0]):
+        x = x.inputs[0]
     return x
+
+
+def _long_axes(x: Tensor) -> list[Dim]:
+    return [size for size in x.shape if size != 1]
 
 
 def _close(a: float, b: float) -> bool:
@@ -143,11 +146,9 @@ def gelu(x: Tensor, uses: Uses) -> Tensor | None:
 
 def _is_polynomial(x: Tensor, y: Tensor, wanted: dict[int, float]) -> bool:
     found = _polynomial(x, y, 2 * _MAX_DEPTH)
-    return (
-        found is not None
-        and found.keys() == wanted.keys()
-        and all(_close(found[n], wanted[n]) for n in wanted)
-    )
+    if found is None or found.keys() != wanted.keys():
+        return False
+    return all(_close(found[n], wanted[n]) for n in wanted)
 
 
 def _polynomial(x: Tensor, y: Tensor, depth: int) -> dict[int, float] | None:
@@ -164,11 +165,10 @@ def _polynomial(x: Tensor, y: Tensor, depth: int) -> dict[int, float] | None:
         return None
     if is_fn(x, Fn.DIV):
         return {n: c / b[0] for n, c in a.items()} if b.keys() == {0} and b[0] else None
-    terms = (
-        [*a.items(), *b.items()]
-        if is_fn(x, Fn.ADD)
-        else [(m + n, c * d) for m, c in a.items() for n, d in b.items()]
-    )
+    if is_fn(x, Fn.ADD):
+        terms = [*a.items(), *b.items()]
+    else:
+        terms = [(m + n, c * d) for m, c in a.items() for n, d in b.items()]
     return {n: sum(c for m, c in terms if m == n) for n, _ in terms}
 
 

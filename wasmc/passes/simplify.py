@@ -31,9 +31,8 @@ def merge_views(x: Tensor, uses: Uses) -> Tensor | None:
     if isinstance(outer, Slice) and isinstance(inner.op, Slice):
         first = inner.op
         starts = [a + step * b for a, step, b in zip(first.starts, first.steps, outer.starts, strict=True)]
-        steps = [
-            a * b if size != 1 else 1 for a, b, size in zip(first.steps, outer.steps, x.shape, strict=True)
-        ]
+        axes = zip(first.steps, outer.steps, x.shape, strict=True)
+        steps = [a * b if size != 1 else 1 for a, b, size in axes]
         return ops.crop(inner.inputs[0], starts, x.shape, steps)
     if isinstance(outer, Pad) and isinstance(inner.op, Pad) and x.inputs[1] == inner.inputs[1]:
         before = [a + b for a, b in zip(outer.before, inner.op.before, strict=True)]
@@ -64,16 +63,10 @@ def _unrepeated(x: Tensor) -> Tensor:
 
 
 def drop_neutral(x: Tensor, uses: Uses) -> Tensor | None:
-    neutral = [
-        (Fn.MUL, 1),
-        (Fn.DIV, 1),
-        (Fn.SUB, 0),
-        (Fn.POW, 1),
-        (Fn.MAX, x.dtype.lowest),
-        (Fn.MIN, x.dtype.highest),
-    ]
-    neutral += [] if x.dtype.is_float else [(Fn.ADD, 0)]  # -0.0 + 0.0 is 0.0
-    for fn, number in neutral:
+    neutral = {Fn.MUL: 1, Fn.DIV: 1, Fn.SUB: 0, Fn.POW: 1, Fn.MAX: x.dtype.lowest, Fn.MIN: x.dtype.highest}
+    if not x.dtype.is_float:  # -0.0 + 0.0 is 0.0
+        neutral[Fn.ADD] = 0
+    for fn, number in neutral.items():
         if (found := with_scalar(x, fn)) and found[1] == number and found[0].type == x.type:
             return found[0]
     if is_fn(x, Fn.SELECT) and (condition := scalar_of(x.inputs[0])) is not None:

@@ -19,7 +19,5 @@ _COMPUTING = (Elementwise, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv,
 def widen_half(x: Tensor, uses: Uses) -> Tensor | None:
     if not isinstance(x.op, _COMPUTING) or is_fn(x, Fn.SELECT) or x.inputs[0].dtype is not DType.F16:
         return None
-    operands = [
-        ops.cast(operand, DType.F32) if operand.dtype is DType.F16 else operand for operand in x.inputs
-    ]
+    operands = [ops.cast(y, DType.F32) if y.dtype is DType.F16 else y for y in x.inputs]
     return ops.cast(ops.apply(x.op, *operands), x.dtype)

@@ -42,9 +42,8 @@ def checked_positions(indices: Tensor, length: Dim) -> Tensor:
         return constant(known.astype("int64") % max(length, 1), DType.I32)
     indices = cast(indices, DType.I64)
     valid = (indices >= -length) & (indices < length)
-    indices = validate(
-        indices, valid, "the index ", Culprit.VALUE, " is out of range for ", length, " entries"
-    )
+    message = ("the index ", Culprit.VALUE, " is out of range for ", length, " entries")
+    indices = validate(indices, valid, *message)
     return cast(where(indices < 0, indices + length, indices), DType.I32)
 
 
@@ -76,9 +75,8 @@ def flat_positions(x: Tensor, positions: Tensor, axis: int) -> Tensor:
             flat = flat * size + cast(positions, DType.I32)
         else:
             message = (f"axis {i} of the indices has size ", used, ", and the data only ", size)
-            flat = require(
-                flat * size + positions_along(positions, i), Requirement(used, size, message, False)
-            )
+            fits = Requirement(used, size, message, exact=False)
+            flat = require(flat * size + positions_along(positions, i), fits)
     return flat
 
 

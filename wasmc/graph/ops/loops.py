@@ -67,9 +67,8 @@ def _finished(
     for item in body.outputs[1 + carried :]:
         count = limit if _always(operands[0]) and _always(body.outputs[0]) else result_size("count", step)
         types.append(TensorType(item.dtype, (count, *(result_size("item", n) for n in item.shape))))
-    return Node(
-        Loop((body,), tuple(types), tuple(fresh.values()), limit, carried, step, varying), operands
-    ).outputs
+    op = Loop((body,), tuple(types), tuple(fresh.values()), limit, carried, step, varying)
+    return Node(op, operands).outputs
 
 
 def _always(condition: Tensor) -> bool:

@@ -134,18 +134,16 @@ def with_shape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     """`x` under other names for its sizes. The run fails if the sizes differ."""
     expect(len(shape) == x.rank, f"expected {len(shape)} axes, and found {x.type}")
     for axis, (have, want) in enumerate(zip(x.shape, shape, strict=True)):
-        x = require(
-            x, Requirement(have, want, (f"axis {axis} has size ", have, " where ", want, " is needed"))
-        )
+        message = (f"axis {axis} has size ", have, " where ", want, " is needed")
+        x = require(x, Requirement(have, want, message))
     return crop(x, (0,) * x.rank, shape)
 
 
 def expand(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     """Broadcasts `x` to exactly `shape`."""
     x = with_rank(x, len(shape))
-    x = with_shape(
-        x, [want if _is_capped(have, want) else have for have, want in zip(x.shape, shape, strict=True)]
-    )
+    pairs = zip(x.shape, shape, strict=True)
+    x = with_shape(x, [want if _is_capped(have, want) else have for have, want in pairs])
     return x if tuple(shape) == x.shape else apply(Expand(tuple(shape)), x)
 
 
@@ -156,9 +154,8 @@ def repeat(x: Tensor, axis: int, count: Dim, each: bool = True) -> Tensor:
         return x
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     pair = (size, count) if each else (count, size)
-    return reshape(
-        expand(unsqueeze(x, axis + each), (*before, *pair, *after)), (*before, size * count, *after)
-    )
+    repeated = expand(unsqueeze(x, axis + each), (*before, *pair, *after))
+    return reshape(repeated, (*before, size * count, *after))
 
 
 def broadcast_shape(*shapes: Sequence[Dim]) -> Shape:

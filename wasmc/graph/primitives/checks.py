@@ -73,12 +73,10 @@ class Validate(Op):
             return x
         where = np.unravel_index(np.argmin(valid), x.shape or (1,))
         shown = {Culprit.VALUE: np.atleast_1d(x)[where], Culprit.ROW: where[0], Culprit.COLUMN: where[-1]}
-        parts = (
-            part
-            if isinstance(part, str)
-            else shown[part]
-            if isinstance(part, Culprit)
-            else resolve(part, sizes)
-            for part in self.message
-        )
-        raise InputError("".join(map(str, parts)))
+
+        def text(part: str | Dim | Culprit) -> str:
+            if isinstance(part, Culprit):
+                return str(shown[part])
+            return part if isinstance(part, str) else str(resolve(part, sizes))
+
+        raise InputError("".join(map(text, self.message)))

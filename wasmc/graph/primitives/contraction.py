@@ -32,9 +32,8 @@ class MatMul(Op):
 
     def infer(self, *inputs: Tensor) -> TensorType:
         a, b = inputs
-        fits = (
-            a.rank >= 2 and b.rank >= 2 and a.shape[-1] == b.shape[-2] and b.shape[:-2] in ((), a.shape[:-2])
-        )
+        matrices = a.rank >= 2 and b.rank >= 2
+        fits = matrices and a.shape[-1] == b.shape[-2] and b.shape[:-2] in ((), a.shape[:-2])
         expect(fits, f"cannot multiply {a.type} by {b.type}")
         return TensorType(_common_dtype(a, b), (*a.shape[:-1], b.shape[-1]))
 
@@ -55,10 +54,9 @@ class Conv(Op):
         fixed = x.rank == weights.rank >= 3 and all(isinstance(n, int) for n in weights.shape)
         expect(fixed, f"cannot convolve {x.type} with {weights.type}")
         *window, depth, filters = concrete(weights.shape, {})
-        fits = self.groups > 0 and x.shape[-1] == depth * self.groups and filters % self.groups == 0
-        expect(
-            fits, f"{x.shape[-1]} channels and {filters} filters do not make {self.groups} groups of {depth}"
-        )
+        channels, groups = x.shape[-1], self.groups
+        fits = groups > 0 and channels == depth * groups and filters % groups == 0
+        expect(fits, f"{channels} channels and {filters} filters do not make {groups} groups of {depth}")
         counts = window_counts(x.shape[1:-1], tuple(window), self.strides, self.dilations)
         return TensorType(_common_dtype(x, weights), (x.shape[0], *counts, filters))
 
@@ -68,10 +66,7 @@ class Conv(Op):
         patches = sliding_windows(x, tuple(window), self.strides, self.dilations)
         outer, taps, groups = patches.shape[: x.ndim - 1], math.prod(window), self.groups
         rows = math.prod(outer)
-        a = (
-            patches.reshape(rows, taps, groups, depth)
-            .transpose(2, 0, 1, 3)
-            .reshape(groups, rows, taps * depth)
-        )
+        by_group = patches.reshape(rows, taps, groups, depth).transpose(2, 0, 1, 3)
+        a = by_group.reshape(groups, rows, taps * depth)
         b = weights.reshape(taps * depth, groups, filters // groups).transpose(1, 0, 2)
         return _matmul(a, b).transpose(1, 0, 2).reshape(*outer, filters)

@@ -40,9 +40,8 @@ class Loop(Control):
 
     def infer(self, *inputs: Tensor) -> tuple[TensorType, ...]:
         expect(inputs[0].type == TensorType(DType.BOOL, ()), "a condition must be one bool")
-        assert [x.type for x in self.bodies[0].inputs[self.carried :]] == [
-            x.type for x in inputs[1 + self.carried :]
-        ]
+        parameters, captured = self.bodies[0].inputs[self.carried :], inputs[1 + self.carried :]
+        assert [x.type for x in parameters] == [x.type for x in captured]
         return self.types
 
     def evaluate(self, sizes: Sizes, *inputs: Array) -> tuple[Array, ...]:
@@ -57,12 +56,10 @@ class Loop(Control):
             steps.append(outputs[1 + count :])
             if [item.shape for item in steps[-1]] != [item.shape for item in steps[0]]:
                 raise InputError(UNEVEN_STEPS)
-        nothing = sizes | dict.fromkeys(self.fresh, 0)
-        stacks = [
-            np.stack([items[i] for items in steps])
-            if steps
-            else np.empty(concrete(t.shape, nothing), t.dtype.numpy)
-            for i, t in enumerate(self.types[count:])
-        ]
+        if steps:
+            stacks = [np.stack(items) for items in zip(*steps, strict=True)]
+        else:
+            nothing = sizes | dict.fromkeys(self.fresh, 0)
+            stacks = [np.empty(concrete(t.shape, nothing), t.dtype.numpy) for t in self.types[count:]]
         bind_sizes(self.fresh, self.types, (*values, *stacks), sizes)
         return (*values, *stacks)

@@ -29,9 +29,8 @@ class Reduce(Op):
     def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
         (x,) = inputs
         initial = identity(self.fn, DType.of(x.dtype))
-        return np.asarray(
-            ufunc(self.fn).reduce(_widened(x), self.axes, keepdims=True, initial=initial)
-        ).astype(x.dtype)
+        result = ufunc(self.fn).reduce(_widened(x), self.axes, keepdims=True, initial=initial)
+        return np.asarray(result).astype(x.dtype)
 
     def fold_sizes(self, *inputs: Array) -> Array | None:
         if self.fn not in (Fn.ADD, Fn.MUL) or len(self.axes) != 1:
@@ -47,10 +46,9 @@ class Accumulate(Op):
     axis: int
 
     def infer(self, *inputs: Tensor) -> TensorType:
-        expect(
-            accepts(self.fn, inputs[0].dtype), f"{self.fn.value} is not defined on {inputs[0].dtype.value}"
-        )
-        return inputs[0].type
+        (x,) = inputs
+        expect(accepts(self.fn, x.dtype), f"{self.fn.value} is not defined on {x.dtype.value}")
+        return x.type
 
     def evaluate(self, sizes: Sizes, *inputs: Array) -> Array:
         return np.asarray(ufunc(self.fn).accumulate(inputs[0], self.axis, inputs[0].dtype))
