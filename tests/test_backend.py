@@ -1,7 +1,7 @@
 """ONNX's own node cases, compiled and run in wasmtime.
 
 `node_cases.txt` lists those that pass, and only grows. Every other case with plain tensors must be refused,
-unless no implementation can be held to its numbers.
+unless a test here shows that a right answer cannot match its numbers.
 """
 
 import warnings
@@ -13,17 +13,18 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
 
 from tests.frontend.onnx.oracle import ints, normal, parse, runner
 from wasmc import InputError, UnsupportedError, WasmcError, backend
 from wasmc.base.dtypes import DType
-from wasmc.frontend.onnx import UnboundInputError, describe_ports, is_random
+from wasmc.frontend.onnx import UnboundInputError, describe_ports
 
 PASSING = Path(__file__).with_name("node_cases.txt").read_text().split()
 PLAIN_TYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in DType}
 
-# Where the exact result is 0, these expect the rounding errors of NumPy's float32 transform.
 NOISY = ["test_dft_inverse", "test_dft_inverse_opset19"]
+SEEDED = ["test_bernoulli_seed", "test_bernoulli_seed_expanded"]
 
 
 @cache
@@ -75,18 +76,39 @@ def test_expanded_cases_in_the_evaluator():
         assert_passes(cases()[name], lambda inputs, name=name: evaluated(cases()[name].model, inputs))
 
 
-def test_every_other_case_is_refused_or_cannot_be_matched():
+def test_every_other_case_is_refused():
     assert len(PASSING) >= 0.95 * len(cases())
-    for name in sorted(cases().keys() - set(PASSING)):
-        model, ((inputs, outputs), *_) = cases()[name].model, cases()[name].data_sets
-        if name in NOISY:
-            np.testing.assert_allclose(backend.run_model(model, arrays(inputs))[0], outputs[0], 1e-3, 1e-6)
-        elif is_random(model):
-            (drawn,) = backend.run_model(model, arrays(inputs))
-            assert (drawn.dtype, drawn.shape) == (outputs[0].dtype, outputs[0].shape)
-        else:
-            with pytest.raises(WasmcError, match=r"not supported|different rank"):
-                backend.run_model(model, arrays(inputs))
+    for name in sorted(cases().keys() - {*PASSING, *NOISY, *SEEDED}):
+        (inputs, _), *_ = cases()[name].data_sets
+        with pytest.raises(WasmcError, match="not supported"):
+            backend.run_model(cases()[name].model, arrays(inputs))
+
+
+@pytest.mark.parametrize("name", NOISY)
+def test_a_transform_whose_case_expects_rounding_errors_is_exact(name):
+    case = cases()[name]
+    inputs, (expected,) = map(arrays, case.data_sets[0])
+    spectrum = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+    exact = np.stack([spectrum.real, spectrum.imag], -1)
+    assert not np.allclose(exact, expected, case.rtol, case.atol)
+    np.testing.assert_allclose(backend.run_model(case.model, inputs)[0], exact, rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", SEEDED)
+def test_a_case_whose_numbers_do_not_come_from_its_seed(name):
+    case = cases()[name]
+    (chances,), (expected,) = map(arrays, case.data_sets[0])
+    (by_reference,) = ReferenceEvaluator(case.model).run(None, {"x": chances})
+    assert not np.array_equal(by_reference, expected)
+    (drawn,) = backend.run_model(case.model, [chances])
+    assert (drawn.dtype, drawn.shape, set(drawn)) == (expected.dtype, expected.shape, {0, 1})
+
+
+def test_random_numbers_need_a_seed():
+    model = parse('g (float[2] x) => (y) { ["noise"] y = RandomNormalLike(x) }')
+    assert not backend.is_compatible(model)
+    with pytest.raises(UnsupportedError, match=r"node 'noise'.*without a seed"):
+        backend.prepare(model)
 
 
 def test_a_bound_input_may_change_between_runs():

@@ -5,7 +5,7 @@ The module itself serves as the backend: `onnx.backend.test.BackendTest(wasmc.ba
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,19 @@ from wasmc.base.structural import digest
 from wasmc.compiler import VARIANTS, compile_graph
 from wasmc.frontend.onnx import UnboundInputError, describe_ports, read_onnx
 from wasmc.frontend.onnx.library import NEWEST_OPSET
+from wasmc.frontend.onnx.randomness import is_seeded, random_steps
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 
 __all__ = ["WasmcBackend", "WasmcRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+
+def _refuse_unseeded(model: onnx.ModelProto) -> None:
+    for step in random_steps(model):
+        if not is_seeded(step):
+            raise UnsupportedError(
+                f"{step}: random numbers without a seed are not supported by the backend, since there is no "
+                "result to hold them to. Give the node a seed, or use wasmc.compile."
+            )
 
 
 class WasmcRep(BackendRep):
@@ -31,6 +41,7 @@ class WasmcRep(BackendRep):
     """
 
     def __init__(self, model: onnx.ModelProto, variant: str) -> None:
+        _refuse_unseeded(model)
         self._model, self._variant = model, variant
         self._inputs, self._outputs = (list(ports) for ports in describe_ports(model))
         self.bound: tuple[str, ...] = ()
@@ -40,13 +51,12 @@ class WasmcRep(BackendRep):
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list in the order of the model's inputs, a dict by name, or one array."""
         feed = self._named(inputs)
-        while (runner := self._try({name: np.asarray(feed[name]) for name in self.bound})) is None:
-            pass
+        runner = None
+        while runner is None:
+            runner = self._try({name: np.asarray(feed[name]) for name in self.bound})
         results = runner.run({name: value for name, value in feed.items() if name not in self.bound})
-        outputs: tuple[Any, ...] = namedtupledict("Outputs", self._outputs)(
-            *(results[n] for n in self._outputs)
-        )
-        return outputs
+        named: Callable[..., tuple[Any, ...]] = namedtupledict("Outputs", self._outputs)
+        return named(*(results[name] for name in self._outputs))
 
     def _named(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, Mapping):
@@ -77,6 +87,7 @@ class WasmcBackend(Backend):
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
         try:
+            _refuse_unseeded(model)
             read_onnx(model)
         except WasmcError as error:
             return isinstance(error, UnboundInputError) and bool(error.inputs) and cls.supports_device(device)
@@ -110,9 +121,8 @@ class WasmcBackend(Backend):
             for n, x in feed.items()
         ]
         results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        opset = helper.make_opsetid(
-            node.domain, kwargs.pop("opset_version", 1 if node.domain else NEWEST_OPSET)
-        )
+        version = kwargs.pop("opset_version", 1 if node.domain else NEWEST_OPSET)
+        opset = helper.make_opsetid(node.domain, version)
         model = helper.make_model(helper.make_graph([node], "node", ports, results), opset_imports=[opset])
         return cls.prepare(model, device, **kwargs).run(feed)
 

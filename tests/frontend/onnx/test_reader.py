@@ -93,6 +93,11 @@ def test_all_unsupported_operators_are_listed_and_dead_ones_are_not():
         read_onnx(model)
 
 
+def test_a_model_that_onnxruntime_saved_for_one_processor():
+    with pytest.raises(UnsupportedError, match="Give the model that it was made from"):
+        read_onnx(parse("g (float[2] x) => (y) { y = com.microsoft.nchwc.ReorderInput(x) }"))
+
+
 @pytest.mark.parametrize("opset", [6, 99])
 def test_an_opset_whose_meaning_is_unknown(opset):
     with pytest.raises(UnsupportedError, match=f"Add of opset {opset}.*opset from 7"):
@@ -138,7 +143,8 @@ def test_random_models_are_recognised():
 
 def test_a_noisy_model_has_a_reference_when_an_input_turns_the_noise_off():
     model = parse("g (float[9] x) => (float[9] y) { noise = RandomNormalLike(x) y = Mul(noise, x) }")
-    reference = read(model, Request()).references[0]
+    with pytest.warns(UserWarning, match=r"'noise' \(RandomNormalLike\).*same ones on every run"):
+        reference = read(model, Request()).references[0]
     assert not reference.run({"x": np.zeros(9, np.float32)})["y"].any()
     with pytest.raises(UnsupportedError, match="random numbers"):
         reference.run({"x": np.ones(9, np.float32)})

@@ -13,24 +13,27 @@ from wasmc.graph.core import Tensor
 
 
 class Captures:
-    """What bodies take from the scope around them.
+    """What bodies take from the graph around them.
 
     Constants and sizes go in as they are, so that folding goes on inside. The rest become parameters.
     """
 
-    def __init__(self, scope: Scope, names: Iterable[str]) -> None:
-        self._scope = scope
+    def __init__(self, outer: Frame) -> None:
+        self._outer = outer
         self._sources: dict[Tensor, Tensor] = {}
-        self._names = {name: map_tensors(value, self.add) for name, value in scope.visible(names).items()}
 
     @property
     def operands(self) -> list[Tensor]:
         return list(self._sources.values())
 
-    def enter(self, own: Sequence[Tensor] = ()) -> Scope:
-        """The scope of a new body, whose inputs are its `own` parameters and then the captured ones."""
-        frame = Frame([*own, *self._sources], self._scope.frame, self._sources)
-        return replace(self._scope, frame=frame, names=dict(self._names))
+    def seen_from_inside(self, scope: Scope, names: Iterable[str]) -> Scope:
+        """`scope`, with only these names and with what stands for their values."""
+        inside = {name: map_tensors(value, self.add) for name, value in scope.visible(names).items()}
+        return replace(scope, names=inside)
+
+    def new_frame(self, own: Sequence[Tensor] = ()) -> Frame:
+        """For a new body, whose inputs are its `own` parameters and then all that are captured by now."""
+        return Frame([*own, *self._sources], self._outer, self._sources)
 
     def add(self, x: Tensor) -> Tensor:
         """What stands for `x` inside."""

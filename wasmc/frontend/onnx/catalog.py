@@ -7,22 +7,22 @@ import onnx
 from wasmc.frontend.onnx.library import NEWEST_OPSET, standard_meaning
 from wasmc.frontend.onnx.registry import Operator, registered_operators
 
-_STATES = ("compiled", "compiled from ONNX's function", "refused")
+
+def _state(meaning: Operator | onnx.defs.OpSchema | None) -> str:
+    if meaning is None:
+        return "refused"
+    return "compiled" if isinstance(meaning, Operator) else "compiled from ONNX's function"
 
 
 def operator_table() -> str:
     known = {(s.domain, s.name) for s in onnx.defs.get_all_schemas() if s.since_version <= NEWEST_OPSET}
     known |= {(operator.domain, operator.name) for operator in registered_operators()}
-    rows: dict[tuple[str, int], list[str]] = {}
+    rows: dict[tuple[str, str], list[str]] = {}
     for domain, name in sorted(known):
         meaning = standard_meaning(domain, name, NEWEST_OPSET)
-        state = 0 if isinstance(meaning, Operator) else 2 if meaning is None else 1
-        rows.setdefault((domain or "ai.onnx", state), []).append(name)
-    lines = [
-        f"| `{domain}` | {_STATES[state]} | {', '.join(names)} |"
-        for (domain, state), names in sorted(rows.items())
-    ]
-    return "\n".join(["| domain | | operators |", "| --- | --- | --- |", *lines])
+        rows.setdefault((domain or "ai.onnx", _state(meaning)), []).append(name)
+    lines = [f"| `{domain}` | {state} | {', '.join(rows[domain, state])} |" for domain, state in sorted(rows)]
+    return "\n".join(["| domain | state | operators |", "| --- | --- | --- |", *lines])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from onnx.defs import OpSchema
 
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.onnx.registry import Operator, find_operator
-from wasmc.frontend.onnx.structure import Body, Step, check_nesting, plain_domain, read_function
+from wasmc.frontend.onnx.structure import Body, Step, check_nesting, plain_domain, read_function, read_graph
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
@@ -39,7 +39,7 @@ class Census:
 
     nodes: int = 0
     depth: int = 0
-    operators: set[str] = field(default_factory=set)
+    steps: dict[Step, None] = field(default_factory=dict)  # each once, in order
     unsupported: Counter[str] = field(default_factory=Counter)
 
 
@@ -90,7 +90,7 @@ class Library:
         for step in body.steps:
             parts = [self.census(inner, opsets, depth + 1) for inner in step.bodies.values()]
             meaning = self.meaning(step, opsets)
-            total.operators.add(step.operator)
+            total.steps[step] = None
             if isinstance(meaning, Function):
                 parts.append(self._function_census(meaning, depth + 1))
             elif meaning is None:
@@ -98,7 +98,7 @@ class Library:
             for part in parts:
                 total.nodes += part.nodes
                 total.depth = max(total.depth, part.depth + 1)
-                total.operators |= part.operators
+                total.steps |= part.steps
                 total.unsupported += part.unsupported
         check_nesting(depth + total.depth)
         if total.nodes > MAX_NODES:
@@ -114,6 +114,12 @@ class Library:
         if (census := self._counted[function]) is None:
             raise ModelError(f"the function {function.proto.name!r} calls itself.")
         return census
+
+
+def census_of(model: onnx.ModelProto) -> Census:
+    """Of the nodes that the model's outputs need."""
+    library = Library(model)
+    return library.census(read_graph(model.graph), library.opsets)
 
 
 def _unsupported_name(step: Step, opsets: Opsets) -> str:

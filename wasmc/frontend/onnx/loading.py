@@ -114,7 +114,7 @@ def _locate(location: str, model: Path) -> Path:
         "Copy it next to the model, and refer to it by its name alone."
     )
     relative = PureWindowsPath(location)  # which reads both kinds of separator
-    if relative.anchor or os.path.normpath(relative.as_posix()).split(os.sep)[0] == "..":  # noqa: PTH206
+    if relative.anchor or Path(os.path.normpath(relative.as_posix())).parts[:1] == ("..",):
         raise outside
     for folder in (model.parent.resolve(), model.resolve().parent):
         source = Path(os.path.realpath(folder / relative.as_posix()))

@@ -50,7 +50,7 @@ def read_inputs(
             )
     inputs = {}
     for info in [*fed, *(info for info in graph.input if info.name in constants)]:
-        shape = [int(dims[size]) if size in dims else size for size in shapes[info.name]]  # type: ignore[index]
+        shape = [int(dims[n]) if isinstance(n, str) and n in dims else n for n in shapes[info.name]]
         try:
             inputs[info.name] = _input(info, shape, constants)
         except WasmcError as error:

@@ -13,6 +13,7 @@ from wasmc.frontend.onnx.arguments import scalar
 from wasmc.frontend.onnx.values import Ragged
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
+from wasmc.graph.primitives.movement import Expand
 
 Items = list[Tensor] | Ragged
 
@@ -22,17 +23,15 @@ def _common(shapes: Sequence[Sequence[Dim | None]]) -> tuple[int | None, ...]:
     return tuple(c[0] if isinstance(c[0], int) and len(set(c)) == 1 else None for c in columns)
 
 
+def _kinds(items: Items) -> list[tuple[DType, Sequence[Dim | None]]]:
+    if isinstance(items, Ragged):
+        return [(items.elements.dtype, items.common)]
+    return [(x.dtype, x.shape) for x in items]
+
+
 def as_ragged(items: Items, *others: Items) -> Ragged:
     """`items`, in a form that can hold the items of `others` as well."""
-    kinds = [
-        kind
-        for group in (items, *others)
-        for kind in (
-            [(group.elements.dtype, group.common)]
-            if isinstance(group, Ragged)
-            else [(x.dtype, x.shape) for x in group]
-        )
-    ]
+    kinds = [kind for group in (items, *others) for kind in _kinds(group)]
     if not kinds:
         raise ModelError("the sequence is empty")
     if len({(dtype, len(shape)) for dtype, shape in kinds}) > 1:
@@ -120,16 +119,19 @@ def rows_of(x: Tensor) -> Ragged:
 def cut(x: Tensor, axis: int, lengths: Tensor) -> Ragged:
     """The inverse of `concatenated`."""
     outer, total = dims.product(x.shape[:axis]), x.shape[axis]
-    fits = (
-        (lengths >= 0) & (lengths <= total) & ops.equal(ops.reduce_sum(ops.cast(lengths, DType.I64)), total)
-    )
+    common = _common([(*x.shape[:axis], _repeated_length(lengths), *x.shape[axis + 1 :])])
+    adds_up = ops.equal(ops.reduce_sum(ops.cast(lengths, DType.I64)), total)
+    fits = (lengths >= 0) & (lengths <= total) & adds_up
     lengths = ops.cast(ops.validate(lengths, fits, "the parts do not add up to the size ", total), DType.I32)
     rows = ops.reshape(x, (outer * total, *x.shape[axis + 1 :]))
     if outer != 1:
         rows = ops.scatter(rows, ops.flatten(_rows_in_items(outer, lengths, total)), rows)
-    shapes = ops.where(
-        ops.equal(ops.iota(x.rank), axis), ops.unsqueeze(lengths, 1), ops.constant(x.shape, DType.I32)
-    )
-    return Ragged(
-        ops.flatten(rows), shapes, _common([[None if i == axis else n for i, n in enumerate(x.shape)]])
-    )
+    is_cut = ops.equal(ops.iota(x.rank), axis)
+    shapes = ops.where(is_cut, ops.unsqueeze(lengths, 1), ops.constant(x.shape, DType.I32))
+    return Ragged(ops.flatten(rows), shapes, common)
+
+
+def _repeated_length(lengths: Tensor) -> int | None:
+    """The length of every part, if they are one constant repeated, as in PyTorch's `repeat_interleave`."""
+    known = ops.value_of(lengths.inputs[0] if isinstance(lengths.op, Expand) else lengths)
+    return int(known[0]) if known is not None and len(set(known.flat)) == 1 and known[0] >= 0 else None

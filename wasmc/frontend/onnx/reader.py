@@ -11,7 +11,7 @@ import onnx
 import wasmc.frontend.onnx.operators  # noqa: F401 (registers them)
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.onnx.frame import Frame
-from wasmc.frontend.onnx.library import NEWEST_OPSET, OLDEST_OPSET, Census, Library
+from wasmc.frontend.onnx.library import NEWEST_OPSET, OLDEST_OPSET, Census, Library, census_of
 from wasmc.frontend.onnx.ml.strings import without_strings
 from wasmc.frontend.onnx.ports import read_inputs
 from wasmc.frontend.onnx.scope import Budget, Scope
@@ -21,15 +21,6 @@ from wasmc.frontend.onnx.values import Coded, Value
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 from wasmc.graph.graph import Graph
-
-RANDOM_OPERATORS = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
 
 
 def read_onnx(
@@ -54,17 +45,7 @@ def read_onnx(
 
 def unsupported_operators(model: onnx.ModelProto) -> dict[str, int]:
     """How often the model uses each operator that wasmc lacks, in branches, loops and functions too."""
-    return dict(sorted(_census(model).unsupported.items()))
-
-
-def is_random(model: onnx.ModelProto) -> bool:
-    """Whether the model draws random numbers, which differ from one implementation to the next."""
-    return bool(_census(model).operators & RANDOM_OPERATORS)
-
-
-def _census(model: onnx.ModelProto) -> Census:
-    library = Library(model)
-    return library.census(read_graph(model.graph), library.opsets)
+    return dict(sorted(census_of(model).unsupported.items()))
 
 
 def _unsupported_message(census: Census, opset: int) -> str:
@@ -77,6 +58,8 @@ def _unsupported_message(census: Census, opset: int) -> str:
         advice = (
             f"Export it with an opset from {OLDEST_OPSET} to {NEWEST_OPSET}, or use onnx.version_converter."
         )
+    elif any(name.startswith("com.microsoft.nchwc.") for name in census.unsupported):
+        advice = "onnxruntime has optimized it for one processor. Give the model that it was made from."
     return f"the model uses operators that are not supported: {listed}. {advice}"
 
 

@@ -19,7 +19,7 @@ from wasmc.frontend.onnx.library import Function, Library, Opsets, find_schema, 
 from wasmc.frontend.onnx.registry import Operator
 from wasmc.frontend.onnx.structure import Body, Step, read_graph
 from wasmc.frontend.onnx.tensors import unsupported_type
-from wasmc.frontend.onnx.values import Coded, Value, map_tensors, tensors_in
+from wasmc.frontend.onnx.values import Coded, Value, flattened, map_tensors
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 
@@ -44,8 +44,11 @@ class Budget:
 class Fork(Exception):
     """Raised by an operator whose results have no one type, to have the rest of the graph read by case."""
 
-    def finish(self, call: Call, rest: Body) -> Values:
-        """The outputs of `rest`, whose inputs are the results of the operator."""
+    def finish(self, scope: Scope, rest: Body) -> Values | None:
+        """The outputs of `rest`, which takes the results so far. None if they have no one type either."""
+        raise NotImplementedError
+
+    def refusal(self) -> UnsupportedError:
         raise NotImplementedError
 
 
@@ -80,22 +83,30 @@ class Scope:
 
     def inline(self, body: Body, inputs: Sequence[Value] = ()) -> Values:
         """The outputs of `body`, which sees the names of this scope."""
+        try:
+            return self.splice(body, inputs)
+        except Fork as fork:
+            raise fork.refusal() from None
+
+    def splice(self, body: Body, inputs: Sequence[Value] = ()) -> Values:
+        """`inline` for a body that stands for a whole node, so that a `Fork` can go on past that node."""
         expect(len(inputs) == len(body.inputs), f"a body takes {len(body.inputs)} inputs, not {len(inputs)}")
         self.budget.spend(0 if self.label else len(body.steps) + 1)
         own = body.constants | dict(zip(body.inputs, inputs, strict=True))
-        return replace(self, names=self.visible(body.free) | own).run(body)
+        return replace(self, names=self.visible(body.free) | own)._run(body)
 
     def visible(self, names: Iterable[str]) -> dict[str, Value]:
         return {name: self.names[name] for name in names if name in self.names}
 
-    def run(self, body: Body) -> Values:
+    def _run(self, body: Body) -> Values:
         for position, step in enumerate(body.steps):
-            call = Call(self, step, self.opsets.get(step.domain, 1))
             try:
-                results = self._results(call)
+                results = self._results(Call(self, step, self.opsets.get(step.domain, 1)))
             except Fork as fork:
                 rest = Body(tuple(step.proto.output), {}, body.steps[position + 1 :], body.outputs)
-                return fork.finish(call, rest)
+                if (outputs := fork.finish(self, rest)) is None:
+                    raise
+                return outputs
             self.names.update(zip(step.proto.output, results, strict=False))
         return tuple(map(self._value, body.outputs))
 
@@ -109,16 +120,14 @@ class Scope:
         try:
             try:
                 results = self._apply(call, [self._value(name) for name in step.proto.input])
-                self.frame.builder.add(
-                    *(x for r in results for x in tensors_in(r)), label=self.label or step.name
-                )
+                self.frame.builder.add(*flattened(results), label=self.label or step.name)
             except NotConstant as need:
                 raise self.frame.explain(need) from None
             except _MISFITS as error:
                 raise ModelError(f"its inputs and attributes do not fit the operator ({error})") from error
         except WasmcError as error:
             if not self.label:
-                error.args = (f"node {step.name!r} ({step.operator}): {error}",)
+                error.args = (f"{step}: {error}",)
             raise
         return results
 
@@ -148,7 +157,7 @@ class Scope:
     ) -> Values:
         defaults = {attribute.name: attribute for attribute in function.proto.attribute_proto}
         scope = replace(self, opsets=function.opsets, names={}, passed={**defaults, **passed}, label=label)
-        return scope.inline(function.body, inputs + [None] * (len(function.body.inputs) - len(inputs)))
+        return scope.splice(function.body, inputs + [None] * (len(function.body.inputs) - len(inputs)))
 
     def _call_operator(
         self, operator: Operator, call: Call, inputs: list[Value], given: Attributes, schema: OpSchema | None
@@ -159,22 +168,18 @@ class Scope:
         while inputs and inputs[-1] is None and not call.step.proto.input[len(inputs) - 1]:
             inputs.pop()
         tensors = [] if operator.raw else [_tensor(value) for value in inputs]
-        half = any(x.dtype is DType.F16 for x in tensors if x is not None) and not all(
-            x is None or ops.value_of(x) is not None for x in tensors
-        )
+        present = [x for x in tensors if x is not None]
+        half = any(x.dtype is DType.F16 for x in present) and any(ops.value_of(x) is None for x in present)
         arguments = [map_tensors(x, self.frame.widened) for x in inputs] if half else inputs
         built = operator.build(*arguments, **keywords)
-        results = [
-            map_tensors(x, ops.with_plain_sizes) for x in (built if isinstance(built, tuple) else (built,))
-        ]
-        if any(call.step.proto.output[len(results) :]):
-            raise UnsupportedError(f"only its first {len(results)} outputs are supported")
-        return tuple(
-            self.frame.narrowed(x)
-            if half and isinstance(x, Tensor) and _is_half(x, i, tensors, schema)
-            else x
-            for i, x in enumerate(results[: call.outputs])
-        )
+        built = built if isinstance(built, tuple) else (built,)
+        if any(call.step.proto.output[len(built) :]):
+            raise UnsupportedError(f"only its first {len(built)} outputs are supported")
+        results = [map_tensors(x, ops.with_plain_sizes) for x in built[: call.outputs]]
+        for position, x in enumerate(results):
+            if half and isinstance(x, Tensor) and _is_half(x, position, tensors, schema):
+                results[position] = self.frame.narrowed(x)
+        return tuple(results)
 
 
 def _keyword(step: Step, name: str, attribute: AttributeProto) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,11 +15,14 @@ import onnx
 
 from wasmc.base.dtypes import Feed
 from wasmc.base.errors import UnsupportedError
+from wasmc.frontend.onnx.library import census_of
 from wasmc.frontend.onnx.loading import load_onnx
 from wasmc.frontend.onnx.ml.source import adapted, without_zip_maps
 from wasmc.frontend.onnx.ml.strings import uses_ml, without_strings
 from wasmc.frontend.onnx.ports import read_inputs
-from wasmc.frontend.onnx.reader import RANDOM_OPERATORS, is_random, read_onnx
+from wasmc.frontend.onnx.randomness import is_fresh_noise, random_steps
+from wasmc.frontend.onnx.reader import read_onnx
+from wasmc.frontend.onnx.structure import Step
 from wasmc.frontend.source import Reference, Request, Source
 from wasmc.graph import ops
 
@@ -49,20 +52,29 @@ def _source(model: onnx.ModelProto, original: onnx.ModelProto, request: Request)
     graph = read_onnx(model, request.dims, request.constants)
     inputs = read_inputs(model.graph, request.dims, request.constants)
     bound = {name: value for name, x in inputs.items() if (value := ops.value_of(x)) is not None}
-    references = [_reference("onnxruntime", _onnxruntime, original, bound)] * bool(find_spec("onnxruntime"))
-    references.append(_reference("ONNX's reference evaluator", _evaluator, original, bound))
+    if draws := random_steps(model):
+        warnings.warn(
+            f"{draws[0]} draws random numbers, and the compiled model draws the same ones on every run. "
+            "For fresh ones, export the model with its noise as an input.",
+            stacklevel=2,
+        )
+    programs = {"onnxruntime": _onnxruntime} if find_spec("onnxruntime") else {}
+    programs["ONNX's reference evaluator"] = _evaluator
+    references = (_reference(name, start, original, bound, draws) for name, start in programs.items())
     return Source(graph, tuple(references), _tolerance(model))
 
 
 def _reference(
-    name: str, start: Callable[[onnx.ModelProto], Any], model: onnx.ModelProto, bound: Feed
+    name: str,
+    start: Callable[[onnx.ModelProto], Any],
+    model: onnx.ModelProto,
+    bound: Feed,
+    draws: Sequence[Step],
 ) -> Reference:
-    noisy = _only_adds_noise(model)
-
     @cache
     def started() -> Any:
         """The session, or why there is none."""
-        if is_random(model) and not noisy:
+        if not all(map(is_fresh_noise, draws)):
             return UnsupportedError(_RANDOM)
         try:
             return start(model)
@@ -77,20 +89,13 @@ def _reference(
         return dict(zip((output.name for output in model.graph.output), outputs, strict=True))
 
     def run_twice(feed: Feed) -> Feed:
+        """Two equal runs show that the input turns the noise off."""
         first, second = run(feed), run(feed)
         if not all(np.array_equal(first[output], second[output]) for output in first):
             raise UnsupportedError(_RANDOM)
         return first
 
-    return Reference(name, run_twice if noisy else run)
-
-
-def _only_adds_noise(model: onnx.ModelProto) -> bool:
-    """Whether it draws only fresh normal noise. Two equal runs then show that an input turns that off."""
-    nodes = _nested([*model.graph.node, *(n for function in model.functions for n in function.node)])
-    drawing = [node for node in nodes if node.op_type in RANDOM_OPERATORS]
-    seeded = any(attribute.name == "seed" for node in drawing for attribute in node.attribute)
-    return bool(drawing) and not seeded and all("Normal" in node.op_type for node in drawing)
+    return Reference(name, run_twice if draws else run)
 
 
 def _onnxruntime(model: onnx.ModelProto) -> Any:
@@ -115,16 +120,9 @@ def _evaluator(model: onnx.ModelProto) -> Any:
 
 
 def _tolerance(model: onnx.ModelProto) -> float:
-    nodes = list(_nested([*model.graph.node, *(n for function in model.functions for n in function.node)]))
+    nodes = [step.proto for step in census_of(model).steps]
     if any(_QUANTIZES.match(node.op_type) for node in nodes):
         return _QUANTIZED_TOLERANCE
     types = [info.type.tensor_type.elem_type for info in (*model.graph.input, *model.graph.output)]
     types += [a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"]
     return _HALF_TOLERANCE if onnx.TensorProto.FLOAT16 in types else _TOLERANCE
-
-
-def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from _nested(attribute.g.node)

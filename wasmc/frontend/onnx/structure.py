@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import onnx
@@ -36,6 +36,9 @@ class Step:
     def operator(self) -> str:
         return f"{self.domain}.{text(self.proto.op_type)}".removeprefix(".")
 
+    def __str__(self) -> str:
+        return f"node {self.name!r} ({self.operator})"
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -43,6 +46,7 @@ class Body:
     initializers: Mapping[str, Stored]
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
+    ranks: Mapping[str, int] = field(default_factory=dict)  # that a graph declares for its inputs
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -85,7 +89,8 @@ def read_graph(graph: onnx.GraphProto, depth: int = 0) -> Body:
     inputs = tuple(info.name for info in graph.input if info.name not in initializers)
     outputs = tuple(info.name for info in graph.output)
     steps = _ordered(graph.node, {*inputs, *initializers}, outputs, depth)
-    return Body(inputs, initializers, steps, outputs)
+    ranks = {info.name: len(info.type.tensor_type.shape.dim) for info in graph.input}
+    return Body(inputs, initializers, steps, outputs, ranks)
 
 
 def read_function(function: onnx.FunctionProto) -> Body:

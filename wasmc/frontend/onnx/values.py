@@ -30,6 +30,10 @@ Value: TypeAlias = Tensor | Coded | Ragged | list[Tensor] | None
 """A list is a sequence of known length. None is an absent input, or an optional without an element."""
 
 
+def decoded(x: Tensor | Coded) -> Tensor:
+    return x.values if isinstance(x, Coded) else x
+
+
 def tensors_in(value: Value) -> list[Tensor]:
     if isinstance(value, Coded):
         return [value.values]
@@ -61,11 +65,6 @@ def rebuilt(like: Iterable[Value], tensors: Sequence[Tensor]) -> tuple[Value, ..
 
 def kind_of(value: Value) -> object:
     """All about a value that must be the same on every path to it."""
-    extra = (
-        value.element_type
-        if isinstance(value, Coded)
-        else value.common
-        if isinstance(value, Ragged)
-        else None
-    )
-    return type(value), extra, [(x.dtype, x.rank) for x in tensors_in(value)]
+    element_type = value.element_type if isinstance(value, Coded) else None
+    common = value.common if isinstance(value, Ragged) else None
+    return type(value), element_type, common, [(x.dtype, x.rank) for x in tensors_in(value)]

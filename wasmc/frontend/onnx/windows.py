@@ -33,11 +33,8 @@ class Window:
 
     def __post_init__(self) -> None:
         rank = len(self.kernel_shape)
-        for name, default in {
-            "strides": (1,) * rank,
-            "dilations": (1,) * rank,
-            "pads": (0, 0) * rank,
-        }.items():
+        defaults = {"strides": (1,) * rank, "dilations": (1,) * rank, "pads": (0, 0) * rank}
+        for name, default in defaults.items():
             given = tuple(getattr(self, name)) or default
             expect(len(given) == len(default), f"{name} {list(given)} do not fit {rank} spatial axes")
             object.__setattr__(self, name, given)
@@ -56,12 +53,9 @@ class Window:
         if not self.auto_pad.startswith("SAME"):
             pads = (0, 0) * rank if self.auto_pad == "VALID" else self.pads
             return list(pads[:rank]), list(pads[rank:])
-        return self.halves(
-            [
-                dims.maximum((dims.ceil_div(length, stride) - 1) * stride + span - length, 0)
-                for length, stride, span in zip(space, self.strides, self.spans, strict=True)
-            ]
-        )
+        axes = zip(space, self.strides, self.spans, strict=True)
+        missing = [(dims.ceil_div(size, stride) - 1) * stride + span - size for size, stride, span in axes]
+        return self.halves([dims.maximum(amount, 0) for amount in missing])
 
     def halves(self, totals: Sequence[Dim]) -> tuple[list[Dim], list[Dim]]:
         smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]

@@ -70,11 +70,75 @@ def test_branches_of_different_rank_when_one_can_go_on():
         runner(model, compiled=False)({"x": normal(3, 4, 4)})
 
 
+SQUEEZE_IN_A_FUNCTION = """g (float[n, 4, 1] x, bool c) => (float[?, ?] y) {{
+    doubled = Add(x, x)
+    squeezed = If(always) <
+        then_branch = a () => (r) {{ inner = local.Maybe(doubled, c) r = Relu(inner) }},
+        else_branch = b () => (r) {{ r = Identity(x) }}>
+    top = ReduceMax <keepdims = 0> (doubled)
+    sum = Add(squeezed, top)
+    {}
+}}
+<domain: "local", opset_import: ["": 18]> Maybe (v, keep) => (w) {{
+    drop = Not(keep)
+    last = Constant <value_ints = [-1]> ()
+    u = If(drop) <
+        then_branch = t () => (s) {{ s = Squeeze(v, last) }}, else_branch = e () => (s) {{ s = Neg(v) }}>
+    w = Sin(u)
+}}"""
+
+
+def test_branches_of_different_rank_inside_a_function_and_a_decided_branch():
+    model = parse(SQUEEZE_IN_A_FUNCTION.format("y = Flatten(sum)"), always=TRUE)
+    check(model, *({"x": normal(3, 4, 1), "c": c} for c in (TRUE, FALSE)))
+    with pytest.raises(UnsupportedError, match=r"node 'u' \(If\).*different rank"):
+        read_onnx(parse(SQUEEZE_IN_A_FUNCTION.format("y = Identity(sum)"), always=TRUE))
+
+
+def test_parts_of_one_repeated_length_have_that_length():
+    """This is how PyTorch exports `repeat_interleave`, where a part's length decides a rank."""
+    model = parse(
+        """g (float[n] x, int64[n] times) => (float[?] y) {
+        shape = Shape(times)
+        ones = ConstantOfShape <value = int64[1] {1}> (shape)
+        counts = SplitToSequence(times, ones)
+        values = SplitToSequence(x, ones)
+        empty = SequenceEmpty()
+        n = Size(times)
+        parts = Loop(n, "", empty) <body = step
+                (int64 i, bool go, seq(float[?]) before) => (bool on, seq(float[?]) after) {
+            on = Identity(go)
+            count = SequenceAt(counts, i)
+            value = SequenceAt(values, i)
+            repeated = Expand(value, count)
+            after = SequenceInsert(before, repeated)
+        }>
+        y = ConcatFromSequence <axis = 0> (parts)
+    }"""
+    )
+    check(model, {"x": normal(3), "times": ints(2, 0, 3)}, {"x": normal(1), "times": ints(4)})
+
+
 def test_an_output_without_one_rank_is_refused_unless_its_size_is_fixed():
     model = parse(SQUEEZE_IF_ONE.format("y = Relu(squeezed)"), **NUMBERS)
     with pytest.raises(UnsupportedError, match=r"different rank.*--dim"):
         read_onnx(model)
     assert read_onnx(model, dims={"t": 1}).outputs[0].rank == 2
+
+
+@pytest.mark.parametrize("shape", ["", "[1]"])
+def test_the_step_and_the_condition_have_the_rank_that_the_body_declares(shape):
+    model = parse(
+        f"""g (int64 n, bool{shape} c) => (steps, conditions) {{
+        steps, conditions = Loop(n, c) <body = step
+                (int64{shape} i, bool{shape} go) => (bool{shape} on, int64{shape} j, bool{shape} seen) {{
+            on = Identity(go)
+            j = Identity(i)
+            seen = Identity(go)
+        }}>
+    }}"""
+    )
+    check(model, {"n": count(3), "c": TRUE[None] if shape else TRUE})
 
 
 def test_carried_values_that_swap_and_grow():

@@ -210,6 +210,19 @@ def test_operators_between_quantized_tensors(name, inputs, attributes):
     check(model, feed, compiled=False)
 
 
+@pytest.mark.parametrize("opset", [11, 13])
+def test_quantized_softmax(opset):
+    operands = Fed(codes(2, 3, 4)), SCALE, np.uint8(120), np.float32(1 / 256), np.uint8(0)
+    model, feed = one_node("com.microsoft.QLinearSoftmax", *operands, axis=1)
+    model.graph.node[0].attribute.append(helper.make_attribute("opset", opset))
+    check(model, feed, compiled=False)
+
+
+def test_quantized_where():
+    a, b = (Fed(codes(2, 3)), SCALE, np.uint8(9)), (codes(3), np.float32(0.013), np.uint8(90))
+    check_microsoft("QLinearWhere", Fed(normal(2, 3) > 0), *a, *b, np.float32(0.031), np.uint8(70))
+
+
 def test_quantized_gemm_concat_and_lstm():
     a, b = (
         (Fed(codes(3, 16)), SCALE, np.uint8(9)),

@@ -4,6 +4,7 @@ from wasmc.frontend.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
     attention,
+    blocks,
     branches,
     convolution,
     counting,

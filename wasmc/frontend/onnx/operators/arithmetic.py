@@ -13,7 +13,7 @@ from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.arguments import choose, scalar
 from wasmc.frontend.onnx.registry import operator
 from wasmc.frontend.onnx.tensors import dtype_of, element_type_of
-from wasmc.frontend.onnx.values import Coded
+from wasmc.frontend.onnx.values import Coded, decoded
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 from wasmc.graph.primitives.elementwise import Elementwise
@@ -201,7 +201,7 @@ def atanh(x: Tensor) -> Tensor:
 @operator("Cast", raw=True)
 def cast(x: Tensor | Coded, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     # The last two attributes concern only results of the 8-bit float types, which are refused.
-    return ops.cast(x.values if isinstance(x, Coded) else x, dtype_of(to))
+    return ops.cast(decoded(x), dtype_of(to))
 
 
 @operator("CastLike", raw=True)

@@ -11,12 +11,13 @@ import numpy as np
 from wasmc.base import dims
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
+from wasmc.base.errors import ModelError
 from wasmc.frontend.onnx.arguments import along, fixed, scalar, unsupported_unless
 from wasmc.frontend.onnx.operators.quantization import matmul_integer_to_float
 from wasmc.frontend.onnx.operators.slicing import pad_or_crop, split_by
 from wasmc.frontend.onnx.registry import MICROSOFT, operator
 from wasmc.graph import ops
-from wasmc.graph.core import Tensor, expect
+from wasmc.graph.core import Tensor
 from wasmc.graph.primitives.checks import Culprit
 
 _SWAP = (0, 2, 1, 3)
@@ -128,9 +129,8 @@ def quantized_attention(
     **options: Any,
 ) -> tuple[Tensor, ...]:
     packed = matmul_integer_to_float(x, weights, x_scale, w_scale, x_zero, w_zero, bias)
-    return _self_attention(
-        split_by(packed, 2, [packed.shape[2] // 3] * 3), num_heads, mask, past, None, **options
-    )
+    parts = split_by(packed, 2, [packed.shape[2] // 3] * 3)
+    return _self_attention(parts, num_heads, mask, past, None, **options)
 
 
 @operator("MultiHeadAttention", domain=MICROSOFT)
@@ -151,15 +151,15 @@ def multi_head_attention(
         x = ops.with_shape(x, (*x.shape[:2], num_heads, count, x.shape[-1]))
         return [ops.transpose(ops.take(x, ops.constant(i), 3), _SWAP) for i in range(count)]
 
-    given = (
-        unpacked(query, 3) if key is None else [query, *(unpacked(key, 2) if value is None else [key, value])]
-    )
+    if key is None:
+        given = unpacked(query, 3)
+    else:
+        given = [query, *unpacked(key, 2)] if value is None else [query, key, value]
     parts = [x if x.rank == 4 else _heads(x, num_heads) for x in given]
     if bias is not None:
         projected = value is not None and value.rank == 4  # then keys and values have their bias already
-        for i, more in enumerate(
-            split_by(bias, 0, [num_heads * x.shape[-1] for x in parts])[: 1 if projected else 3]
-        ):
+        biases = split_by(bias, 0, [num_heads * x.shape[-1] for x in parts])
+        for i, more in enumerate(biases[:1] if projected else biases):
             parts[i] += ops.reshape(more, (num_heads, 1, parts[i].shape[-1]))
     if past_key is not None and past_value is not None:
         parts[1:] = ops.concat([past_key, parts[1]], 2), ops.concat([past_value, parts[2]], 2)
@@ -190,9 +190,8 @@ def rotary_embedding(
 ) -> Tensor:
     unsupported_unless(scale == 1 and not is_packed_batching, "a scale or packed batching")
     if rotary_embedding_dim:
-        cosines, sines = (
-            ops.slice_axis(table, 1, 0, rotary_embedding_dim // 2) for table in (cosines, sines)
-        )
+        cosines = ops.slice_axis(cosines, 1, 0, rotary_embedding_dim // 2)
+        sines = ops.slice_axis(sines, 1, 0, rotary_embedding_dim // 2)
     heads = x if x.rank == 4 else _heads(x, num_heads or x.shape[2] // (2 * cosines.shape[1]))
     if positions.rank < 2:
         positions = ops.unsqueeze(ops.iota(heads.shape[2], positions.dtype) + scalar(positions), 0)
@@ -211,6 +210,16 @@ def _cached(past: Tensor | None, new: Tensor, starts: Tensor, room: Dim) -> Tens
         return y
     past = ops.with_shape(past, (batch, count, past.shape[2], size))
     return ops.where(since < 0, pad_or_crop(past, [0] * 4, [0, 0, room - past.shape[2], 0]), y)
+
+
+def _new_span(last_positions: Tensor, length: Dim, total: Dim, room: Dim) -> tuple[Tensor, Tensor]:
+    """Where the `length` new tokens of each row start in the cache, and where the row ends."""
+    ends = ops.cast(last_positions, DType.I32) + 1
+    fits = (ends > 0) & (ends <= room)
+    ends = ops.validate(ends, fits, "a sequence of ", Culprit.VALUE, " does not fit the cache")
+    starts = ops.where(ops.equal(ops.constant(total), length), 0, ends - length)  # a prompt may be padded
+    fits = (starts >= 0) & (starts <= room - length)
+    return ops.validate(starts, fits, "the new tokens do not fit the cache"), ends
 
 
 @operator("GroupQueryAttention", domain=MICROSOFT)
@@ -245,25 +254,17 @@ def group_query_attention(
     batch, _, length, size = query.shape
     total = ops.size_from(total_length)
     room = dims.maximum(total, 0 if past_key is None else past_key.shape[2])
-    ends = ops.reshape(ops.cast(last_positions, DType.I32), (batch,)) + 1
-    ends = ops.validate(
-        ends, (ends > 0) & (ends <= room), "a sequence of ", Culprit.VALUE, " does not fit the cache"
-    )
-    starts = ops.where(ops.equal(ops.constant(total), length), 0, ends - length)  # a prompt may be padded
-    starts = ops.validate(
-        starts, (starts >= 0) & (starts <= room - length), "the new tokens do not fit the cache"
-    )
+    starts, ends = _new_span(ops.reshape(last_positions, (batch,)), length, total, room)
     places = ops.unsqueeze(starts, 1) + ops.iota(length)
     if do_rotary:
-        expect(cosines is not None and sines is not None, "do_rotary needs cos_cache and sin_cache")
-        assert cosines is not None and sines is not None
+        if cosines is None or sines is None:
+            raise ModelError("do_rotary needs cos_cache and sin_cache")
         at = places if positions is None else positions
         query, key = (_rotated(x, at, cosines, sines, int(bool(rotary_interleaved))) for x in (query, key))
     key, value = _cached(past_key, key, starts, room), _cached(past_value, value, starts, room)
     grouped = (batch, kv_num_heads, num_heads // kv_num_heads * length)
-    scores = ops.reshape(
-        _scores(ops.reshape(query, (*grouped, size)), key, scale), (batch, num_heads, length, room)
-    )
+    scores = _scores(ops.reshape(query, (*grouped, size)), key, scale)
+    scores = ops.reshape(scores, (batch, num_heads, length, room))
     if softcap:
         scores = ops.tanh(scores / softcap) * softcap
     if attention_bias is not None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.onnx.arguments import scalar
 from wasmc.frontend.onnx.bodies import Captures
+from wasmc.frontend.onnx.frame import Frame
 from wasmc.frontend.onnx.registry import operator
 from wasmc.frontend.onnx.scope import Call, Fork, Scope, Values
 from wasmc.frontend.onnx.structure import Body, check_nesting
@@ -18,62 +19,75 @@ from wasmc.graph.core import Tensor
 
 @operator("If")
 def if_(condition: Tensor, *, then_branch: Body, else_branch: Body, call: Call) -> Values:
-    choice = _Choice(scalar(condition), then_branch, else_branch)
-    known = ops.value_of(choice.condition)
-    taken = call.scope.frame.decided.get(choice.condition) if known is None else bool(known)
+    condition = scalar(condition)
+    known = ops.value_of(condition)
+    taken = call.scope.frame.decided.get(condition) if known is None else bool(known)
     if taken is not None:
-        return call.scope.inline(then_branch if taken else else_branch)
-    results = choice.merged(call, (), Scope.inline)
+        return call.scope.splice(then_branch if taken else else_branch)
+    choice = _Choice(call, condition, then_branch, else_branch)
+    results = choice.merged()
     if results is None:
         raise choice
     return results
 
 
+_Stage = tuple[Scope, Body]
+
+
 @dataclass
 class _Choice(Fork):
+    """Branches that differ in rank each get their own copy of what follows them, until the ranks agree.
+
+    That is how PyTorch exports a squeeze of a dynamic axis. Usually only one copy is valid.
+    """
+
+    call: Call
     condition: Tensor
     then: Body
     otherwise: Body
+    following: list[_Stage] = field(default_factory=list)  # the rest of its graph, then of that one's caller
 
-    def finish(self, call: Call, rest: Body) -> Values:
-        """Branches that differ in rank each get their own copy of what follows them.
+    def finish(self, scope: Scope, rest: Body) -> Values | None:
+        self.following.append((scope, rest))
+        return self.merged()
 
-        That is how PyTorch exports a squeeze of a dynamic axis. Usually only one copy is valid.
-        """
-        results = self.merged(call, rest.free, lambda scope, body: scope.inline(rest, scope.inline(body)))
-        if results is None:
-            raise UnsupportedError(
-                f"node {call.step.name!r} (If): its branches lead to results of different rank or type. "
-                "Decide its condition with --dim or --const."
-            )
-        return results
+    def refusal(self) -> UnsupportedError:
+        return UnsupportedError(
+            f"{self.call.step}: its branches lead to results of different rank or type. "
+            "Decide its condition with --dim or --const."
+        )
 
-    def merged(self, call: Call, more: Iterable[str], read: Callable[[Scope, Body], Values]) -> Values | None:
+    def merged(self) -> Values | None:
         """The results of a run-time branch, or None if the two sides give different kinds of value."""
-        check_nesting(call.scope.frame.depth + 1)
-        captures = Captures(call.scope, (*self.then.free, *self.otherwise.free, *more))
-        scopes, outcomes = [captures.enter(), captures.enter()], list[Values | ModelError]()
-        for scope, body, taken in zip(scopes, (self.then, self.otherwise), (True, False), strict=True):
-            scope.frame.decided[self.condition] = taken
+        outer = self.call.scope.frame
+        check_nesting(outer.depth + 1)
+        captures = Captures(outer)
+        first = captures.seen_from_inside(self.call.scope, (*self.then.free, *self.otherwise.free))
+        following = [(captures.seen_from_inside(scope, rest.free), rest) for scope, rest in self.following]
+        frames = {taken: captures.new_frame() for taken in (True, False)}
+        valid, errors = dict[bool, Values](), dict[bool, ModelError]()
+        for taken, frame in frames.items():
+            frame.decided[self.condition] = taken
             try:
-                outcomes.append(read(scope, body))
+                valid[taken] = _read([(first, self.then if taken else self.otherwise), *following], frame)
             except ModelError as error:  # such as a branch for other sizes than the ones that were fixed
-                outcomes.append(error)
-        valid = [outcome for outcome in outcomes if not isinstance(outcome, ModelError)]
+                errors[taken] = error
         if not valid:
-            raise ModelError(str(outcomes[0]))
-        if list(map(kind_of, valid[0])) != list(map(kind_of, valid[-1])):
+            raise errors[True]
+        like, *others = valid.values()
+        if any(list(map(kind_of, other)) != list(map(kind_of, like)) for other in others):
             return None
-        graphs = {
-            side: scope.frame.builder.finish(flattened(outcome))
-            for side, (scope, outcome) in enumerate(zip(scopes, outcomes, strict=True))
-            if not isinstance(outcome, ModelError)
-        }
-        for side, outcome in enumerate(outcomes):
-            if isinstance(outcome, ModelError):
-                graphs[side] = ops.failing(
-                    graphs[1 - side], f"these inputs take an invalid branch: {outcome}"
-                )
-        results = ops.branch(self.condition, graphs[0], graphs[1], captures.operands)
-        call.scope.frame.builder.add(*results, label=call.step.name)
-        return rebuilt(valid[0], results)
+        graphs = {taken: frames[taken].builder.finish(flattened(values)) for taken, values in valid.items()}
+        for taken, cause in errors.items():
+            graphs[taken] = ops.failing(graphs[not taken], f"these inputs take an invalid branch: {cause}")
+        results = ops.branch(self.condition, graphs[True], graphs[False], captures.operands)
+        outer.builder.add(*results, label=self.call.step.name)
+        return rebuilt(like, results)
+
+
+def _read(stages: Sequence[_Stage], frame: Frame) -> Values:
+    """Each body takes the outputs of the one before, of which a caller may name only the first."""
+    values: Values = ()
+    for scope, body in stages:
+        values = replace(scope, frame=frame).inline(body, values[: len(body.inputs)])
+    return values

@@ -22,9 +22,8 @@ _MAX_GROWTH = 2  # of one axis of stored weights. Sparser ones are spread out wh
 
 def window_of(weights: Tensor, kernel_shape: Sequence[int] = (), **geometry: Any) -> Window:
     found = fixed(weights.shape, "weights' shape")[2:]
-    expect(
-        list(kernel_shape) in ([], found), f"kernel_shape {list(kernel_shape)} does not fit {weights.type}"
-    )
+    declared = list(kernel_shape)
+    expect(declared in ([], found), f"kernel_shape {declared} does not fit {weights.type}")
     return Window(found, **geometry)
 
 
@@ -66,9 +65,8 @@ def conv_transpose(
     coarse, filters = y.shape[1:-1], weights.shape[1]
     y = ops.reshape(y, (batch, *coarse, group, *strides, filters))
     y = ops.transpose(y, (0, *(j for i in range(rank) for j in (1 + i, 2 + rank + i)), 1 + rank, y.rank - 1))
-    y = ops.reshape(
-        y, (batch, *(n * stride for n, stride in zip(coarse, strides, strict=True)), group * filters)
-    )
+    fine = (n * stride for n, stride in zip(coarse, strides, strict=True))
+    y = ops.reshape(y, (batch, *fine, group * filters))
     skipped = [start % stride for start, stride in zip(starts, strides, strict=True)]
     return channels_first(_biased(ops.crop(y, (0, *skipped, 0), (batch, *lengths, group * filters)), bias))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,9 +39,8 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
     if not sorted:
         by_arrival = ops.argsort(firsts)
         firsts, groups = ops.lookup(firsts, by_arrival), ops.lookup(ops.argsort(by_arrival), groups)
-    counts = ops.scatter(
-        ops.full(firsts.shape, 0, DType.I32), groups, ops.full((count,), 1, DType.I32), Fn.ADD
-    )
+    zeros, ones = ops.full(firsts.shape, 0, DType.I32), ops.full((count,), 1, DType.I32)
+    counts = ops.scatter(zeros, groups, ones, Fn.ADD)
     return ops.lookup(x, firsts, axis), *(ops.cast(v, DType.I64) for v in (firsts, groups, counts))
 
 
@@ -61,9 +61,7 @@ def tf_idf_vectorizer(
     expect(0 <= max_skip_count <= _MAX_SKIPS, f"max_skip_count must be from 0 to {_MAX_SKIPS}")
     tokens, width = ops.with_rank(ops.cast(x, DType.I64), 2), max(ngram_indexes) + 1
     counts, seen = ops.full((width, tokens.shape[0]), 0, DType.F32), 0
-    for n, (start, end) in enumerate(
-        zip(ngram_counts, [*ngram_counts[1:], len(pool_int64s)], strict=True), 1
-    ):
+    for n, (start, end) in enumerate(pairwise([*ngram_counts, len(pool_int64s)]), 1):
         grams = np.reshape(np.array(pool_int64s[start:end], np.int64), (-1, n))
         columns, seen = ops.constant(ngram_indexes[seen : seen + len(grams)], DType.I32), seen + len(grams)
         if len(grams) and min_gram_length <= n <= max_gram_length:

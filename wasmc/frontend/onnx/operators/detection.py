@@ -41,9 +41,8 @@ def non_max_suppression(
     _, picks = ops.scan(dims.minimum(limit, width), [alive], [overlap, *edges], _pick, until=True)
     picks = ops.transpose(picks, (1, 0))
     row, step = unravel(ops.nonzero(ops.flatten(picks < width)), picks.shape)
-    box = ops.lookup(
-        ops.flatten(order), row * width + ops.lookup(ops.flatten(picks), row * picks.shape[1] + step)
-    )
+    rank = ops.lookup(ops.flatten(picks), row * picks.shape[1] + step)
+    box = ops.lookup(ops.flatten(order), row * width + rank)
     return ops.cast(ops.stack([*unravel(ops.lookup(rows, row), (batch, classes)), box], 1), DType.I64)
 
 

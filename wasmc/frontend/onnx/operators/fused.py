@@ -26,8 +26,8 @@ from wasmc.graph.core import Tensor
 _OPSET = 10  # the last in which Clip has its bounds as attributes
 
 
-def _standard(name: str) -> Callable[..., Any]:
-    if (found := find_operator("", name, _OPSET)) is None:
+def _standard(name: str, opset: int = _OPSET) -> Callable[..., Any]:
+    if (found := find_operator("", name, opset)) is None:
         raise UnsupportedError(f"the operator {name!r} is not supported")
     return found.build
 
@@ -43,13 +43,10 @@ def fused_conv(
     activation_params: Sequence[float] = (),
     **attributes: Any,
 ) -> Any:
-    y, names = (
-        conv(x, weights, bias, **attributes),
-        ("min", "max") if activation == "Clip" else ("alpha", "beta"),
-    )
-    return _standard(activation)(
-        y if addend is None else y + addend, **dict(zip(names, activation_params, strict=False))
-    )
+    y = conv(x, weights, bias, **attributes)
+    names = ("min", "max") if activation == "Clip" else ("alpha", "beta")
+    parameters = dict(zip(names, activation_params, strict=False))
+    return _standard(activation)(y if addend is None else y + addend, **parameters)
 
 
 @operator("FusedGemm", domain=MICROSOFT)
@@ -82,6 +79,17 @@ for _name in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool"):
     operator(f"QLinear{_name}", domain=MICROSOFT)(partial(_between_quantized, _name, 1))
 
 
+@operator("QLinearSoftmax", domain=MICROSOFT)
+def qlinear_softmax(*operands: Tensor, opset: int, axis: int = -1) -> Value:
+    y = _standard("Softmax", opset)(*_dequantized(operands[:3]), axis=axis)
+    return _quantized(y, operands[0], *operands[3:])
+
+
+@operator("QLinearWhere", domain=MICROSOFT)
+def qlinear_where(condition: Tensor, *operands: Tensor) -> Value:
+    return _quantized(ops.where(condition, *_dequantized(operands[:6])), operands[0], *operands[6:])
+
+
 @operator("QLinearConcat", domain=MICROSOFT)
 def qlinear_concat(scale: Tensor, zero: Tensor, *triples: Tensor, axis: int) -> Value:
     return _quantized(ops.concat(_dequantized(triples), axis), zero, scale, zero)
@@ -103,11 +111,8 @@ def quantized_gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    a, b, a_scale = (
-        ops.move_axis(a, 0, int(bool(transA))),
-        ops.move_axis(b, 0, int(bool(transB))),
-        a_scale * alpha,
-    )
+    a, b = ops.move_axis(a, 0, int(bool(transA))), ops.move_axis(b, 0, int(bool(transB)))
+    a_scale *= alpha
     bias = None if c is None else ops.cast(c, DType.F32) * (a_scale * b_scale)
     y = matmul_integer_to_float(a, b, a_scale, b_scale, a_zero, b_zero, bias)
     return y if scale is None else _quantized(y, a, scale, zero)
@@ -123,6 +128,6 @@ def dynamic_quantize_lstm(
         scale, zero = (along(v, 0, 3) if v.rank == 1 else ops.unsqueeze(v, 2) for v in quantization)
         return (ops.cast(ops.transpose(steps, (0, 2, 1)), DType.F32) - ops.cast(zero, DType.F32)) * scale
 
-    return lstm(
-        x, restored(weights, *others[5:7]), restored(recurrence, *others[7:9]), *others[:5], **attributes
-    )
+    operands, quantization = others[:5], others[5:]
+    weights, recurrence = restored(weights, *quantization[:2]), restored(recurrence, *quantization[2:])
+    return lstm(x, weights, recurrence, *operands, **attributes)

@@ -44,9 +44,8 @@ def _as_rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> tuple[Tensor, T
         if axis < batch_dims:
             rows = rows * size + ops.positions_along(rows, axis)
         else:
-            rows = rows * size + ops.checked_positions(
-                ops.take(indices, ops.constant(axis - batch_dims), -1), size
-            )
+            column = ops.take(indices, ops.constant(axis - batch_dims), -1)
+            rows = rows * size + ops.checked_positions(column, size)
     return ops.reshape(x, (dims.product(x.shape[:depth]), *x.shape[depth:])), rows
 
 
@@ -74,9 +73,8 @@ def _scatter_mean(rows: Tensor, positions: Tensor, updates: Tensor) -> Tensor:
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
-    positions = ops.flat_positions(
-        x, ops.checked_positions(indices, x.shape[ops.axis_of(axis, x.rank)]), axis
-    )
+    checked = ops.checked_positions(indices, x.shape[ops.axis_of(axis, x.rank)])
+    positions = ops.flat_positions(x, checked, axis)
     return ops.reshape(_scatter_rows(ops.flatten(x), positions, updates, reduction), x.shape)
 
 
@@ -93,9 +91,8 @@ def tensor_scatter(
     axis = ops.axis_of(axis, cache.rank)
     room, length = cache.shape[axis], update.shape[axis]
     update = ops.with_shape(update, (*cache.shape[:axis], length, *cache.shape[axis + 1 :]))
-    update = ops.require(
-        update, Requirement(length, room, ("the update is longer than the cache",), exact=False)
-    )
+    message = ("the update is longer than the cache",)
+    update = ops.require(update, Requirement(length, room, message, exact=False))
     starts = ops.full(cache.shape[:1], 0, DType.I64) if starts is None else starts
     if mode == "linear":
         fits = (starts >= 0) & (starts <= room - length)

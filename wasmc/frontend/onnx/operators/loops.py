@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wasmc.base.dims import Dim, Symbol
 from wasmc.base.dtypes import DType
@@ -40,12 +40,13 @@ def _repeat(
     scanned: Sequence[Tensor],
     advance: Advance,
 ) -> Values:
-    captures = Captures(call.scope, body.free)
+    captures = Captures(call.scope.frame)
+    around = captures.seen_from_inside(call.scope, body.free)
     inner = [captures.add(x) for x in scanned]
     call.scope.frame.builder.add(ops.constant(limit), *flattened(initial), *scanned, label=call.step.name)
 
     def trace(step: Symbol, carried: list[Tensor]) -> Graph:
-        scope = captures.enter(carried)
+        scope = replace(around, frame=captures.new_frame(carried))
         scope.frame.steps += (step,)
         going, *results = advance(scope, step, rebuilt(initial, carried), inner)
         expect(len(results) >= len(initial), "its body has too few outputs")
@@ -69,12 +70,8 @@ def _repeat(
 
 def _like(other: Value, value: Value) -> Value:
     """`value`, in a form that can also hold `other` if both are sequences."""
-    if (
-        isinstance(value, list | Ragged)
-        and isinstance(other, list | Ragged)
-        and kind_of(value) != kind_of(other)
-    ):
-        return as_ragged(value, other)
+    if isinstance(value, list | Ragged) and isinstance(other, list | Ragged):
+        return value if kind_of(value) == kind_of(other) else as_ragged(value, other)
     return value
 
 
@@ -89,7 +86,9 @@ def loop(
     count: Tensor | None = None, start: Tensor | None = None, *initial: Value, body: Body, call: Call
 ) -> Values:
     def advance(scope: Scope, step: Symbol, carried: Values, _: Sequence[Tensor]) -> Values:
-        return scope.inline(body, [ops.constant(step), ops.constant(True), *carried])
+        # Some exporters declare the step and the condition as vectors of one element.
+        own = zip((ops.constant(step), ops.constant(True)), body.inputs, strict=False)
+        return scope.inline(body, [*(ops.with_rank(x, body.ranks[name]) for x, name in own), *carried])
 
     limit = MAX_DIM if count is None else ops.size_from(ops.clip(scalar(count), 0, MAX_DIM))
     going = ops.constant(True) if start is None else ops.cast(scalar(start), DType.BOOL)
@@ -106,9 +105,8 @@ def _of_one_length(tensors: Sequence[Tensor]) -> tuple[Dim, list[Tensor]]:
 
 
 def _oriented(tensors: Sequence[Tensor], backward: Sequence[int]) -> list[Tensor]:
-    return [
-        ops.flip(x, 0) if back else x for x, back in zip(tensors, backward or [0] * len(tensors), strict=True)
-    ]
+    pairs = zip(tensors, backward or [0] * len(tensors), strict=True)
+    return [ops.flip(x, 0) if back else x for x, back in pairs]
 
 
 @operator("Scan", since=9, raw=True)
@@ -129,15 +127,12 @@ def scan(
     initial, scanned = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
     axes = scan_input_axes or [0] * len(scanned)
     length, moved = _of_one_length([ops.move_axis(x, axis, 0) for x, axis in zip(scanned, axes, strict=True)])
-    results = _repeat(
-        call, body, length, ops.constant(True), initial, _oriented(moved, scan_input_directions), advance
-    )
+    scanned_in_order = _oriented(moved, scan_input_directions)
+    results = _repeat(call, body, length, ops.constant(True), initial, scanned_in_order, advance)
     stacks = _oriented(flattened(results[len(initial) :]), scan_output_directions)
     axes = scan_output_axes or [0] * len(stacks)
-    return (
-        *results[: len(initial)],
-        *(ops.move_axis(x, 0, axis) for x, axis in zip(stacks, axes, strict=True)),
-    )
+    stacks = [ops.move_axis(x, 0, axis) for x, axis in zip(stacks, axes, strict=True)]
+    return *results[: len(initial)], *stacks
 
 
 @operator("Scan", raw=True)

@@ -146,16 +146,14 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
 ) -> tuple[Tensor, ...]:
     batch, length = ids.shape
-    total = ops.take(word_table, ids) + ops.take(
-        position_table, ops.iota(length) if positions is None else positions
-    )
+    positions = ops.iota(length) if positions is None else positions
+    total = ops.take(word_table, ids) + ops.take(position_table, positions)
     if segments is not None and segment_table is not None:
         total += ops.take(segment_table, segments)
-    lengths = (
-        ops.full((batch,), 0, DType.I32)
-        if mask is None
-        else ops.reduce_sum(ops.cast(ops.equal(mask, 1), DType.I32), 1)
-    )
+    if mask is None:
+        lengths = ops.full((batch,), 0, DType.I32)
+    else:
+        lengths = ops.reduce_sum(ops.cast(ops.equal(mask, 1), DType.I32), 1)
     return ops.normalize(total, epsilon) * scale + shift, lengths, total
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from wasmc.base import dims
@@ -30,9 +29,8 @@ def _covered(x: Tensor, window: Window, ceil_mode: int, fill: float) -> Tensor:
 
 
 def _pool(fn: Fn, x: Tensor, window: Window, ceil_mode: int, fill: float = 0) -> Tensor:
-    return ops.pool(
-        fn, _covered(x, window, ceil_mode, fill), window.kernel_shape, window.strides, window.dilations
-    )
+    covered = _covered(x, window, ceil_mode, fill)
+    return ops.pool(fn, covered, window.kernel_shape, window.strides, window.dilations)
 
 
 @operator("MaxPool")
@@ -93,9 +91,8 @@ def _root(x: Tensor, p: int) -> Tensor:
 
 @operator("LpPool")
 def lp_pool(x: Tensor, *, p: int = 2, ceil_mode: int = 0, **geometry: Any) -> Tensor:
-    return channels_first(
-        _root(_pool(Fn.ADD, _powers(channels_last(x), p), Window(**geometry), ceil_mode), p)
-    )
+    total = _pool(Fn.ADD, _powers(channels_last(x), p), Window(**geometry), ceil_mode)
+    return channels_first(_root(total, p))
 
 
 @operator("GlobalAveragePool")
@@ -117,11 +114,8 @@ def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
 def max_unpool(x: Tensor, indices: Tensor, output_shape: Tensor | None = None, **geometry: Any) -> Tensor:
     window = Window(**geometry)
     axes = zip(x.shape[2:], window.strides, window.spans, *window.padding(x.shape[2:]), strict=True)
-    shape: Sequence[dims.Dim] = [
-        *x.shape[:2],
-        *((n - 1) * stride + span - a - b for n, stride, span, a, b in axes),
-    ]
-    shape = shape if output_shape is None else sizes(output_shape)
+    space = ((n - 1) * stride + span - before - after for n, stride, span, before, after in axes)
+    shape = [*x.shape[:2], *space] if output_shape is None else sizes(output_shape)
     size = dims.product(shape)
     positions = ops.flatten(ops.checked_positions(ops.with_shape(indices, x.shape), size))
     return ops.reshape(ops.scatter(ops.full((size,), 0, x.dtype), positions, ops.flatten(x)), shape)

@@ -12,7 +12,7 @@ from wasmc.frontend.onnx.arguments import along, one_of, scalar
 from wasmc.frontend.onnx.operators.convolution import window_of
 from wasmc.frontend.onnx.registry import MICROSOFT, operator
 from wasmc.frontend.onnx.tensors import NARROW_INTEGERS, dtype_of, element_type_of, unpack_bits
-from wasmc.frontend.onnx.values import Coded
+from wasmc.frontend.onnx.values import Coded, decoded
 from wasmc.frontend.onnx.windows import channels_first, channels_last
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
@@ -20,13 +20,9 @@ from wasmc.graph.core import Tensor, expect
 Quantized = Tensor | Coded
 
 
-def _plain(x: Quantized) -> Tensor:
-    return x.values if isinstance(x, Coded) else x
-
-
 def _spread(values: Quantized, x: Tensor, axis: int, block_size: int) -> Tensor:
     """A scale or zero point for the tensor, for each slice or for each block, to broadcast with `x`."""
-    values = _plain(values)
+    values = decoded(values)
     if values.size == 1:
         return scalar(values)
     axis = ops.axis_of(axis, x.rank)
@@ -53,10 +49,9 @@ def quantize_linear(
     target = (output_dtype or TensorProto.UINT8) if zero is None else element_type_of(zero)
     bits, dtype = NARROW_INTEGERS.get(target) or (dtype_of(target).itemsize * 8, dtype_of(target))
     low = -(2 ** (bits - 1)) if dtype.is_signed else 0
-    real = dtype_of(precision) if precision else _plain(scale).dtype
-    steps = ops.rint(
-        ops.cast(ops.cast(x, real) / ops.cast(_spread(scale, x, axis, block_size), real), DType.F32)
-    )
+    real = dtype_of(precision) if precision else decoded(scale).dtype
+    ratio = ops.cast(x, real) / ops.cast(_spread(scale, x, axis, block_size), real)
+    steps = ops.rint(ops.cast(ratio, DType.F32))
     if zero is not None:
         steps += ops.cast(_spread(zero, x, axis, block_size), DType.F32)
     result = ops.cast(ops.clip(steps, low, low + 2**bits - 1), dtype)
@@ -74,7 +69,7 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    steps = ops.cast(_plain(x), DType.F32)
+    steps = ops.cast(decoded(x), DType.F32)
     if zero is not None:
         steps -= ops.cast(_spread(zero, steps, axis, block_size), DType.F32)
     result = steps * ops.cast(_spread(scale, steps, axis, block_size), DType.F32)
@@ -116,9 +111,8 @@ def matmul_integer_to_float(
     b_zero: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    y = ops.cast(matmul_integer(a, b, a_zero, b_zero), DType.F32) * (
-        _per_line(a_scale, -2) * _per_line(b_scale, -1)
-    )
+    scale = _per_line(a_scale, -2) * _per_line(b_scale, -1)
+    y = ops.cast(matmul_integer(a, b, a_zero, b_zero), DType.F32) * scale
     return y if bias is None else y + bias
 
 
@@ -127,7 +121,7 @@ def dynamic_quantize_matmul(
     a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
     steps, a_scale, a_zero = dynamic_quantize_linear(a)
-    return matmul_integer_to_float(_plain(steps), b, a_scale, b_scale, a_zero, b_zero, bias)
+    return matmul_integer_to_float(decoded(steps), b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
 def _requantized(total: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
@@ -231,9 +225,9 @@ def gather_block_quantized(
         one_of("bits", bits, 2, 4, 8)
         expect(table.dtype is DType.U8, f"{table.type} is no table of packed values")
         table = unpack_bits(table, bits)
-        middle = ops.full(scales.shape, 2 ** (bits - 1), DType.U8)
-        zeros = (
-            middle if zeros is None else ops.narrow(unpack_bits(_plain(zeros), bits), -1, 0, scales.shape[-1])
-        )
+        if zeros is None:
+            zeros = ops.full(scales.shape, 2 ** (bits - 1), DType.U8)
+        else:
+            zeros = ops.narrow(unpack_bits(decoded(zeros), bits), -1, 0, scales.shape[-1])
     values = dequantize_linear(table, scales, zeros, axis=quantize_axis, block_size=block_size)
     return ops.take(values, indices, gather_axis)

@@ -17,6 +17,8 @@ from wasmc.graph.core import Tensor, expect
 
 Activation = Callable[[Tensor], Tensor]
 
+_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
 # Each takes as many of alpha and beta as it has defaults for.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
     "relu": (functions.relu, {}),
@@ -31,6 +33,20 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
     "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
     "scaledtanh": (lambda x, alpha, beta: ops.tanh(x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
 }
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """What one direction has of the operands and attributes."""
+
+    matrix: Tensor  # the recurrent one, `[hidden, gates * hidden]`
+    input_bias: Tensor
+    recurrent_bias: Tensor
+    activations: list[Activation]
+
+    @property
+    def bias(self) -> Tensor:
+        return self.input_bias + self.recurrent_bias
 
 
 @dataclass(frozen=True)
@@ -56,39 +72,33 @@ class _Layer:
 
     @property
     def backward(self) -> list[bool]:
-        return choose(
-            "direction",
-            self.direction,
-            {"forward": [False], "reverse": [True], "bidirectional": [False, True]},
-        )
+        return choose("direction", self.direction, _BACKWARD)
 
     def clipped(self, x: Tensor) -> Tensor:
         return x if self.clip is None else ops.clip(x, -self.clip, self.clip)
 
     def directions(
         self, recurrence: Tensor, bias: Tensor | None, gates: int, defaults: Sequence[str]
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor, list[Activation]]]:
-        """For each direction: the recurrent matrix, both biases and the activations."""
+    ) -> Iterator[_Direction]:
         count, size = len(self.backward), self.hidden_size or fixed(recurrence.shape, "weights' shape")[-1]
         recurrence = ops.with_shape(recurrence, (count, gates * size, size))
         shape = (count, 2 * gates * size)
         bias = ops.full(shape, 0, recurrence.dtype) if bias is None else ops.with_shape(bias, shape)
+        activations = self._activations(self.activations or [*defaults] * count)
+        expect(len(activations) >= count * len(defaults), "it has too few activations")
+        for i in range(count):
+            input_bias, recurrent_bias = _gates(_row(bias, i), 2)
+            own = activations[i * len(defaults) : (i + 1) * len(defaults)]
+            yield _Direction(ops.transpose(_row(recurrence, i), (1, 0)), input_bias, recurrent_bias, own)
+
+    def _activations(self, names: Sequence[str]) -> list[Activation]:
         given = {"alpha": iter(self.activation_alpha), "beta": iter(self.activation_beta)}
         chosen: list[Activation] = []
-        for name in self.activations or [*defaults] * count:
-            function, parameters = choose("an activation", name.lower(), _ACTIVATIONS)
-            chosen.append(
-                partial(function, **{key: next(given[key], value) for key, value in parameters.items()})
-            )
-        expect(len(chosen) >= count * len(defaults), "it has too few activations")
-        for i in range(count):
-            own, recurrent = _gates(_row(bias, i), 2)
-            yield (
-                ops.transpose(_row(recurrence, i), (1, 0)),
-                own,
-                recurrent,
-                chosen[i * len(defaults) :][: len(defaults)],
-            )
+        for name in names:
+            function, defaults = choose("an activation", name.lower(), _ACTIVATIONS)
+            parameters = {key: next(given[key], default) for key, default in defaults.items()}
+            chosen.append(partial(function, **parameters))
+        return chosen
 
     def run(
         self,
@@ -102,12 +112,9 @@ class _Layer:
         x = ops.move_axis(x, self.layout, 0)
         steps, batch, _ = x.shape
         shape = (len(cells), batch, cells[0].weights[0].shape[0])
-        states = [
-            ops.full(shape, 0, x.dtype)
-            if s is None
-            else ops.with_shape(ops.move_axis(s, self.layout, 0), shape)
-            for s in initial
-        ]
+        zeros = ops.full(shape, 0, x.dtype)
+        given = [zeros if state is None else ops.move_axis(state, self.layout, 0) for state in initial]
+        states = [ops.with_shape(state, shape) for state in given]
         limits = None if lengths is None else ops.unsqueeze(checked_lengths(lengths, batch, steps), 1)
         runs = []
         for i, (cell, backward) in enumerate(zip(cells, self.backward, strict=True)):
@@ -164,7 +171,7 @@ def rnn(
 
     layer = _Layer(**attributes)
     directions = layer.directions(recurrence, bias, 1, ["tanh"])
-    cells = [_Cell(own + more, [matrix], partial(advance, fs)) for matrix, own, more, fs in directions]
+    cells = [_Cell(way.bias, [way.matrix], partial(advance, way.activations)) for way in directions]
     return layer.run(x, weights, lengths, [hidden], cells)
 
 
@@ -185,22 +192,20 @@ def gru(
     ) -> list[Tensor]:
         """`more` is the recurrent bias if the reset comes last, and else the candidate's matrix."""
         own = _gates(projected, 3)
-        recurrent = (
-            _gates(ops.matmul(h, matrix) + more, 3)
-            if linear_before_reset
-            else _gates(ops.matmul(h, matrix), 2)
-        )
+        product = ops.matmul(h, matrix)
+        recurrent = _gates(product + more, 3) if linear_before_reset else _gates(product, 2)
         update, reset = (fs[0](layer.clipped(own[i] + recurrent[i])) for i in range(2))
         gated = reset * recurrent[2] if linear_before_reset else ops.matmul(reset * h, more)
         return [(1 - update) * fs[1](layer.clipped(gated + own[2])) + update * h]
 
     layer, cells = _Layer(**attributes), []
-    for matrix, own, recurrent, fs in layer.directions(recurrence, bias, 3, ["sigmoid", "tanh"]):
+    for way in layer.directions(recurrence, bias, 3, ["sigmoid", "tanh"]):
+        step = partial(advance, way.activations)
         if linear_before_reset:
-            cells.append(_Cell(own, [matrix, recurrent], partial(advance, fs)))
+            cells.append(_Cell(way.input_bias, [way.matrix, way.recurrent_bias], step))
         else:
-            parts = [ops.narrow(matrix, 1, 0, 2 * matrix.shape[0]), _gates(matrix, 3)[2]]
-            cells.append(_Cell(own + recurrent, parts, partial(advance, fs)))
+            parts = [ops.narrow(way.matrix, 1, 0, 2 * way.matrix.shape[0]), _gates(way.matrix, 3)[2]]
+            cells.append(_Cell(way.bias, parts, step))
     return layer.run(x, weights, lengths, [hidden], cells)
 
 
@@ -230,9 +235,7 @@ def lstm(
         return [gate(1, c) * fs[2](c), c]
 
     layer, cells = _Layer(**attributes), []
-    for i, (matrix, own, more, fs) in enumerate(
-        layer.directions(recurrence, bias, 4, ["sigmoid", "tanh", "tanh"])
-    ):
+    for i, way in enumerate(layer.directions(recurrence, bias, 4, ["sigmoid", "tanh", "tanh"])):
         peeps = [] if peepholes is None else _gates(ops.take(peepholes, ops.constant(i)), 3)
-        cells.append(_Cell(own + more, [matrix, *peeps], partial(advance, fs)))
+        cells.append(_Cell(way.bias, [way.matrix, *peeps], partial(advance, way.activations)))
     return layer.run(x, weights, lengths, [hidden, memory], cells)

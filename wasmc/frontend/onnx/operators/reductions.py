@@ -57,9 +57,8 @@ def _reduce(
 def _arg_reduce(fn: Fn, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     size = x.shape[ops.axis_of(axis, x.rank)]
     positions = ops.arg_reduce(fn, x, axis, bool(keepdims), bool(select_last_index))
-    needed = Requirement(
-        dims.minimum(positions.size, 1), size, ("an empty axis has no extreme",), exact=False
-    )
+    message = ("an empty axis has no extreme",)
+    needed = Requirement(dims.minimum(positions.size, 1), size, message, exact=False)
     return ops.cast(ops.require(positions, needed), DType.I64)
 
 

@@ -11,11 +11,12 @@ from typing import Any
 from wasmc.base import dims
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
+from wasmc.base.errors import ModelError
 from wasmc.frontend.onnx.arguments import along, choose, one_of, scalar, sizes
 from wasmc.frontend.onnx.registry import operator
 from wasmc.frontend.onnx.windows import channels_first, channels_last
 from wasmc.graph import ops
-from wasmc.graph.core import Requirement, Tensor, expect
+from wasmc.graph.core import Requirement, Tensor
 
 _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "round_prefer_floor": lambda x: ops.ceil(x - 0.5),
@@ -65,9 +66,8 @@ class _Method:
         centred, gaps = (i + 0.5) / axis.scale - 0.5, _real(dims.maximum(axis.length - 1, 1))
         if axis.region is not None:
             start, end = axis.region
-            return ops.where(
-                several, start * last + i * (end - start) * last / gaps, (start + end) * 0.5 * last
-            )
+            spread = start * last + i * (end - start) * last / gaps
+            return ops.where(several, spread, (start + end) * 0.5 * last)
         modes = {
             "half_pixel": centred,
             "half_pixel_symmetric": centred + (_real(axis.size) - _real(axis.length) / axis.scale) / 2,
@@ -90,9 +90,8 @@ class _Method:
     def resized(self, x: Tensor, position: int, axis: _Axis) -> Tensor:
         if (factor := self.repeats(axis)) is not None:
             return ops.repeat(x, position, factor)
-        needed = Requirement(
-            dims.minimum(axis.length, 1), axis.size, ("an empty axis cannot grow",), exact=False
-        )
+        message = ("an empty axis cannot grow",)
+        needed = Requirement(dims.minimum(axis.length, 1), axis.size, message, exact=False)
         x, source = ops.require(x, needed), self.coordinates(axis)
         if self.mode != "nearest":
             y = self._interpolated(x, position, axis, source)
@@ -121,9 +120,8 @@ class _Method:
         if not isinstance(reach, int) or 2 * reach > _UNROLLED_TAPS:
             return ops.reduce_sum(_read(x, taps, position) * weights, position)
         rows = map(ops.constant, range(2 * reach))
-        return reduce(
-            Tensor.__add__, (_read(x, ops.take(taps, i), position) * ops.take(weights, i) for i in rows)
-        )
+        terms = (_read(x, ops.take(taps, i), position) * ops.take(weights, i) for i in rows)
+        return reduce(Tensor.__add__, terms)
 
 
 def _read(x: Tensor, positions: Tensor, axis: int) -> Tensor:
@@ -162,20 +160,18 @@ def resize(
         new = [(length, True) for length in sizes(lengths)]
         factors = [_real(length) / _real(size) for (length, _), size in zip(new, old, strict=True)]
         if keep_aspect_ratio_policy != "stretch":
-            factors = [
-                reduce(ops.minimum if keep_aspect_ratio_policy == "not_larger" else ops.maximum, factors)
-            ] * len(old)
+            pick = ops.minimum if keep_aspect_ratio_policy == "not_larger" else ops.maximum
+            factors = [reduce(pick, factors)] * len(old)
             new = [(ops.size_from(ops.floor(_real(size) * factors[0] + 0.5)), False) for size in old]
+    elif scales is None:
+        raise ModelError("it needs scales or sizes")
     else:
-        expect(scales is not None, "it needs scales or sizes")
-        assert scales is not None
         factors = _numbers(scales, len(old))
         new = [_scaled(size, factor) for size, factor in zip(old, factors, strict=True)]
     plan = {}
     cropping = method.coordinate_transformation_mode == _CROPPING
-    ends = _numbers(
-        ops.constant([0] * len(old) + [1] * len(old)) if roi is None or not cropping else roi, 2 * len(old)
-    )
+    whole = ops.constant([0] * len(old) + [1] * len(old))
+    ends = _numbers(roi if cropping and roi is not None else whole, 2 * len(old))
     for i, axis in enumerate(chosen):
         region = (ends[i], ends[len(old) + i]) if cropping else None
         plan[axis] = _Axis(old[i], new[i][0], factors[i], region, new[i][1])
@@ -184,9 +180,8 @@ def resize(
 
 def _apply(x: Tensor, method: _Method, plan: dict[int, _Axis]) -> Tensor:
     if plan and min(plan) >= 2:
-        return channels_first(
-            _apply_in_place(channels_last(x), method, {i - 1: axis for i, axis in plan.items()})
-        )
+        spatial = {i - 1: axis for i, axis in plan.items()}
+        return channels_first(_apply_in_place(channels_last(x), method, spatial))
     return _apply_in_place(x, method, plan)
 
 

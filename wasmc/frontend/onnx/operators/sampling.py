@@ -52,9 +52,8 @@ def _terms(x: Tensor, batch: Tensor, axes: Sequence[Taps]) -> Iterator[Tensor]:
         row = batch
         for (position, _), size in zip(corner, x.shape[1:-1], strict=True):
             row = row * size + position
-        weight = ops.unsqueeze(
-            ops.cast(reduce(Tensor.__mul__, (weight for _, weight in corner)), x.dtype), -1
-        )
+        combined = reduce(Tensor.__mul__, (weight for _, weight in corner))
+        weight = ops.unsqueeze(ops.cast(combined, x.dtype), -1)
         yield ops.where(ops.equal(weight, 0), 0, ops.lookup(pixels, row) * weight)
 
 
@@ -65,16 +64,13 @@ def grid_sample(
 ) -> Tensor:
     mirror = "reflect" if align_corners else "symmetric"
     padding = choose("padding_mode", padding_mode, {"zeros": "zeros", "border": "edge", "reflection": mirror})
-    radius, grid = (
-        choose("mode", mode, _RADII),
-        ops.with_shape(grid, (x.shape[0], *grid.shape[1:-1], x.rank - 2)),
-    )
+    radius = choose("mode", mode, _RADII)
+    grid = ops.with_shape(grid, (x.shape[0], *grid.shape[1:-1], x.rank - 2))
     axes = []
     for i, size in enumerate(x.shape[2:]):
         unit = ops.take(grid, ops.constant(-1 - i), -1) + 1
-        axes.append(
-            _taps(unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2, size, radius, padding)
-        )
+        at = unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2
+        axes.append(_taps(at, size, radius, padding))
     image = channels_last(x if x.dtype.is_float or not radius else ops.cast(x, DType.F64))
     y = reduce(Tensor.__add__, _terms(image, along(ops.iota(x.shape[0]), 0, grid.rank - 1), axes))
     return channels_first(ops.cast(y, x.dtype))
@@ -120,9 +116,8 @@ def roi_align(
             inside = (along(ops.iota(count, x.dtype), 2 + i, 4) + 0.5) * width / count
             at = start + along(ops.iota(bins, x.dtype), i, 4) * width + inside
             near = (at >= -1) & (at <= size)
-            axes.append(
-                [(p, ops.where(near, w, 0)) for p, w in _taps(ops.clip(at, 0, size - 1), size, 1, "edge")]
-            )
+            taps = _taps(ops.clip(at, 0, size - 1), size, 1, "edge")
+            axes.append([(position, ops.where(near, weight, 0)) for position, weight in taps])
             counts.append(count)
         terms, samples = _terms(image, ops.narrow(batches, 0, roi, 1), axes), dims.product(counts)
         if mode == "avg":
@@ -155,16 +150,14 @@ def deform_conv(
     for i, size in enumerate(space):
         regular = along(ops.iota(window.kernel_shape[i]) * window.dilations[i], 1 + i, 1 + 2 * rank)
         regular += along(ops.iota(places[i]) * window.strides[i] - window.pads[i], 1 + rank + i, 1 + 2 * rank)
-        axes.append(
-            _taps(ops.take(offsets, ops.constant(i), 1 + rank) + ops.cast(regular, x.dtype), size, 1, "zeros")
-        )
+        at = ops.take(offsets, ops.constant(i), 1 + rank) + ops.cast(regular, x.dtype)
+        axes.append(_taps(at, size, 1, "zeros"))
     images = channels_last(ops.reshape(x, (batch * offset_group, channels // offset_group, *space)))
     patches = reduce(Tensor.__add__, _terms(images, along(ops.iota(images.shape[0]), 0, 1 + 2 * rank), axes))
     if mask is not None:
         patches *= ops.reshape(mask, (*patches.shape[:-1], 1))
-    columns = ops.reshape(
-        channels_first(patches), (batch, group, channels // group * taps, dims.product(places))
-    )
+    depth = channels // group * taps
+    columns = ops.reshape(channels_first(patches), (batch, group, depth, dims.product(places)))
     y = ops.matmul(ops.reshape(weights, (group, weights.shape[0] // group, columns.shape[2])), columns)
     y = ops.reshape(y, (batch, weights.shape[0], *places))
     return y if bias is None else y + along(bias, 1, y.rank)
@@ -176,9 +169,8 @@ def col_to_image(x: Tensor, image_shape: Tensor, block_shape: Tensor, **geometry
     rank, window = len(space), Window([1] * len(space), **geometry)
     places, inside = ops.constant(0, DType.I32), ops.constant(True)
     for i, (size, taps, before, after) in enumerate(zip(space, block, *window.padding(space), strict=True)):
-        count = dims.maximum(
-            (size + before + after - (taps - 1) * window.dilations[i] - 1) // window.strides[i] + 1, 0
-        )
+        span = (taps - 1) * window.dilations[i] + 1
+        count = dims.maximum((size + before + after - span) // window.strides[i] + 1, 0)
         at = along(ops.iota(taps) * window.dilations[i] - before, i, 2 * rank)
         at += along(ops.iota(count) * window.strides[i], rank + i, 2 * rank)
         places, inside = places * size + at, inside & (at >= 0) & (at < size)

@@ -47,9 +47,9 @@ def _position(items: Items, position: Tensor, past_end: int = 0) -> Dim:
 @operator("SequenceAt", raw=True)
 def sequence_at(items: Items, position: Tensor) -> Tensor:
     at = _position(items, position)
-    return (
-        items[at] if isinstance(items, list) and isinstance(at, int) else ragged.item_at(as_ragged(items), at)
-    )
+    if isinstance(items, list) and isinstance(at, int):
+        return items[at]
+    return ragged.item_at(as_ragged(items), at)
 
 
 def _spliced(items: Items, start: Dim, stop: Dim, new: list[Tensor]) -> Items:
@@ -81,7 +81,8 @@ def concat_from_sequence(items: Items, *, axis: int, new_axis: int = 0) -> Tenso
 @operator("SplitToSequence", raw=True)
 def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1) -> Items:
     axis = ops.axis_of(axis, x.rank)
-    size, lengths, each = x.shape[axis], split, dims.total(())
+    size, lengths = x.shape[axis], split
+    each: Dim | None = None
     if lengths is None or lengths.rank == 0:
         each = 1 if lengths is None else ops.size_from(ops.validate(lengths, lengths > 0, "a part is empty"))
         lengths = ops.minimum(size - ops.iota(dims.ceil_div(size, each), DType.I64) * each, each)
@@ -90,9 +91,8 @@ def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, 
         return [ops.squeeze(part, axis) if drop else part for part in split_by(x, axis, sizes(lengths))]
     if each != 1:
         return ragged.cut(x, axis, lengths)
-    return ragged.rows_of(
-        ops.move_axis(x, axis, 0) if drop else ops.unsqueeze(ops.move_axis(x, axis, 0), 1 + axis)
-    )
+    rows = ops.move_axis(x, axis, 0)
+    return ragged.rows_of(rows if drop else ops.unsqueeze(rows, 1 + axis))
 
 
 @operator("SequenceMap", raw=True)

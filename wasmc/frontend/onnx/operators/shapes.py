@@ -34,9 +34,8 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         copied = x.shape[axis] if axis < x.rank and not allowzero else 0
         if (known := known_sizes(size)) is not None:
             return copied if known[0] == 0 else known[0]
-        return ops.size_from(
-            ops.where(ops.equal(size, -1), rest(), ops.where(ops.equal(size, 0), copied, size))
-        )
+        given = ops.where(ops.equal(size, 0), copied, size)
+        return ops.size_from(ops.where(ops.equal(size, -1), rest(), given))
 
     def rest() -> Tensor:
         """What -1 stands for, if data decides where it is."""
@@ -95,24 +94,19 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor:
 @operator("Concat")
 def concat(*parts: Tensor, axis: int) -> Tensor:
     # Like onnxruntime, it ignores the other sizes of an empty part. Exporters start a list that way.
-    filled = [x for x in parts if x.size != 0]
-    keep = (
-        [x for x in parts if x.size != 0 or (x.rank == filled[0].rank and x.shape[axis] != 0)]
-        if filled
-        else parts
-    )
-    return ops.concat(keep, axis)
+    filled = next((x for x in parts if x.size != 0), None)
+    if filled is None:
+        return ops.concat(parts, axis)
+    kept = [x for x in parts if x.size != 0 or (x.rank == filled.rank and x.shape[axis] != 0)]
+    return ops.concat(kept, axis)
 
 
 @operator("DepthToSpace")
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     batch, channels, height, width = x.shape
     depth, block = channels // blocksize**2, (blocksize, blocksize)
-    split, order = choose(
-        "mode",
-        mode,
-        {"DCR": ((*block, depth), (0, 3, 4, 1, 5, 2)), "CRD": ((depth, *block), (0, 1, 4, 2, 5, 3))},
-    )
+    modes = {"DCR": ((*block, depth), (0, 3, 4, 1, 5, 2)), "CRD": ((depth, *block), (0, 1, 4, 2, 5, 3))}
+    split, order = choose("mode", mode, modes)
     x = ops.transpose(ops.reshape(x, (batch, *split, height, width)), order)
     return ops.reshape(x, (batch, depth, height * blocksize, width * blocksize))
 

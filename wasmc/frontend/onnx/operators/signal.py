@@ -43,15 +43,13 @@ def _in_two_stages(x: Tensor, sign: int, coarse: int, fine: int) -> Tensor:
     """Cooley and Tukey's split of `coarse * fine` points."""
     *batch, points, parts = x.shape
     swap = (0, 2, 1, 3)
-    y = _transform(
-        ops.transpose(ops.reshape(x, (dims.product(batch), coarse, fine, parts)), swap), sign, coarse
-    )
+    grid = ops.reshape(x, (dims.product(batch), coarse, fine, parts))
+    y = _transform(ops.transpose(grid, swap), sign, coarse)
     real, imaginary = (ops.take(y, ops.constant(i), -1) for i in range(2))
     cos, sin = _roots(fine, coarse, points, sign)
     y = ops.stack([real * cos - imaginary * sin, real * sin + imaginary * cos], -1)
-    return ops.reshape(
-        ops.transpose(_transform(ops.transpose(y, swap), sign, fine), swap), (*batch, points, 2)
-    )
+    y = _transform(ops.transpose(y, swap), sign, fine)
+    return ops.reshape(ops.transpose(y, swap), (*batch, points, 2))
 
 
 def _complex(x: Tensor) -> Tensor:
@@ -87,11 +85,8 @@ def dft(
         bins = ops.unsqueeze(ops.iota(points // 2 + 1), 1)
         signal = _with_points(signal, points // 2 + 1)
         signal = ops.where((bins > 0) & (2 * bins < points), 2 * signal, signal)
-    y = _transform(
-        _with_points(signal, points),
-        1 if inverse else -1,
-        points // 2 + 1 if onesided and not inverse else points,
-    )
+    terms = points // 2 + 1 if onesided and not inverse else points
+    y = _transform(_with_points(signal, points), 1 if inverse else -1, terms)
     y = ops.narrow(y, -1, 0, 1) if to_real else y
     return ops.cast(ops.move_axis(y / points if inverse else y, -2, axis), x.dtype)
 
@@ -104,10 +99,8 @@ def stft(
     _, samples, _ = signal.shape
     points = window.size if window is not None else samples if length is None else _positive(length, "length")
     message = ("a signal of ", samples, " samples is shorter than a frame of ", points)
-    signal, hop = (
-        ops.require(signal, Requirement(points, samples, message, exact=False)),
-        _positive(step, "step"),
-    )
+    signal = ops.require(signal, Requirement(points, samples, message, exact=False))
+    hop = _positive(step, "step")
     starts = ops.iota(dims.maximum((samples - points) // hop + 1, 0)) * hop
     frames = ops.lookup(signal, ops.unsqueeze(starts, 1) + ops.iota(points), 1)
     if window is not None:

@@ -62,7 +62,8 @@ def split(
 def split_by(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:
     size, total = x.shape[ops.axis_of(axis, x.rank)], dims.total(lengths)
     x = ops.require(x, Requirement(total, size, ("parts of ", total, " in all cannot split the size ", size)))
-    parts, start = list[Tensor](), dims.total(())
+    parts = []
+    start: Dim = 0
     for length in lengths:
         x = ops.require(x, Requirement(0, length, ("a part has the size ", length), exact=False))
         parts.append(ops.narrow(x, axis, start, length))
@@ -78,12 +79,14 @@ def pad(
     chosen = range(x.rank) if axes is None else [ops.axis_of(axis, x.rank) for axis in integers(axes)]
     amounts = offsets(pads)
     expect(len(amounts) == 2 * len(chosen), f"{len(amounts)} pads do not fit {len(chosen)} axes")
-    before, after = [dims.total(())] * x.rank, [dims.total(())] * x.rank
+    before: list[Dim] = [0] * x.rank
+    after: list[Dim] = [0] * x.rank
     for i, axis in enumerate(chosen):
         before[axis], after[axis] = amounts[i], amounts[i + len(chosen)]
     if mode == "constant":
-        absent = value is None or (isinstance(value, Tensor) and value.size == 0)
-        return pad_or_crop(x, before, after, 0 if value is None or absent else value)
+        if value is None or (isinstance(value, Tensor) and value.size == 0):
+            value = 0
+        return pad_or_crop(x, before, after, value)
     x = pad_or_crop(x, [dims.minimum(n, 0) for n in before], [dims.minimum(n, 0) for n in after])
     for axis in chosen:
         x = _pad_from_itself(x, axis, dims.maximum(before[axis], 0), dims.maximum(after[axis], 0), mode)

@@ -9,7 +9,7 @@ from wasmc.base.dtypes import DType
 from wasmc.frontend.onnx.arguments import known_sizes, scalar, shape_from
 from wasmc.frontend.onnx.registry import MICROSOFT, operator
 from wasmc.frontend.onnx.tensors import dtype_of
-from wasmc.frontend.onnx.values import Coded, Value
+from wasmc.frontend.onnx.values import Coded, Value, decoded
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 
@@ -38,7 +38,7 @@ def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
 
 @operator("Shape", raw=True)
 def shape(x: Tensor | Coded, *, start: int = 0, end: int | None = None) -> Tensor:
-    return ops.constant((x.values if isinstance(x, Coded) else x).shape[start:end], DType.I64)
+    return ops.constant(decoded(x).shape[start:end], DType.I64)
 
 
 @operator("Size")
