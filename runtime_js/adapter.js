@@ -45,12 +45,8 @@ export function attachAdapter(model, { words, strings, inputs, outputs, records 
     const parts = inputs.map(([name, type, shape]) => {
       const size = shape[0] ?? 1;
       const whole = type[0] !== "f";
-      const part =
-        type === "float32"
-          ? new Float32Array(count * size)
-          : type === "float64"
-            ? new Float64Array(count * size)
-            : [];
+      const View = { float32: Float32Array, float64: Float64Array }[type];
+      const part = View ? new View(count * size) : [];
       for (let row = 0, at = 0; row < count; row++) {
         for (let column = 0; column < size; column++) {
           const value = /** @type {number} */ (data[row * width + start + column]);

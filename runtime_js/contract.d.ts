@@ -73,7 +73,8 @@ export interface Spec {
   /** Each file of weights, and the address that it goes to. */
   weights: [BundleFile, number][];
   openFile(file: BundleFile, options: Options): Source;
-  selfTest?(run: Run): boolean;
+  /** Whether the engine gives the known answers in this variant. */
+  selfTest?(run: Run, variant: string): boolean | Promise<boolean>;
   extensions: [attach: (model: Model, config: any) => object, config: unknown][];
 }
 

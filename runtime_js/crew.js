@@ -1,6 +1,7 @@
 // The workers of one model: starts them, finds out which of them work, and ends them.
 
 /** @import { Crew, PoolExports, PoolSpec } from "./contract.js" */
+import { workerFromText } from "./workers.js";
 
 /**
  * @param {PoolSpec} pool
@@ -92,12 +93,6 @@ export function recruit(pool, module, exports, count) {
  * @param {PoolSpec} pool
  */
 function workerMakers({ source, fromFile }) {
-  const node = globalThis.process?.getBuiltinModule?.("worker_threads");
-  if (node) return [() => new node.Worker(source, { eval: true, execArgv: [] })];
-  const fromText = () => {
-    const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
-    setTimeout(() => URL.revokeObjectURL(url), 60_000); // Safari reads it some time after `new Worker`
-    return new Worker(url);
-  };
-  return fromFile ? [fromFile, fromText] : [fromText];
+  const fromText = () => workerFromText(source);
+  return fromFile && !globalThis.process?.getBuiltinModule ? [fromFile, fromText] : [fromText];
 }

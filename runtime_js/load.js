@@ -19,8 +19,8 @@ export async function loadModel(spec, options = {}) {
   for (const candidate of chosen) {
     const engine = await startEngine(spec, candidate, options);
     const run = createRun(spec, engine);
-    options.signal?.throwIfAborted();
-    if (candidate === chosen.at(-1) || (spec.selfTest?.(run) ?? true)) {
+    if (candidate === chosen.at(-1) || (await (spec.selfTest?.(run, candidate.name) ?? true))) {
+      options.signal?.throwIfAborted();
       return createModel(spec, candidate.name, run, engine);
     }
     engine.stop?.();

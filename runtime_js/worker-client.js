@@ -1,17 +1,45 @@
 // A model that lives in a worker, as its owner sees it: the same methods, returning promises.
 
 /** @import { Options } from "./contract.js" */
+import { workerFromText } from "./workers.js";
 
 /**
  * @param {() => Worker} createWebWorker
  * @param {string} entryUrl where Node finds the worker's script; a literal URL would make bundlers copy it twice
  * @param {Options} [options]
  */
-export async function loadInWorker(
-  createWebWorker,
-  entryUrl,
-  { onProgress, signal, baseUrl, ...options } = {},
-) {
+export function loadInWorker(createWebWorker, entryUrl, options) {
+  const node = globalThis.process?.getBuiltinModule?.("worker_threads");
+  const create = () =>
+    node ? new node.Worker(new URL("worker-host.js", entryUrl), { execArgv: [] }) : createWebWorker();
+  return connect(
+    create,
+    "serve worker-host.js from this origin, or with Vite 7 set optimizeDeps.exclude",
+    options,
+  );
+}
+
+/**
+ * For a toolchain that bundles no worker's script, and copies no files.
+ * @param {string} source the worker's script
+ * @param {(() => Uint8Array)[]} files
+ * @param {Options} [options]
+ */
+export async function loadInEmbeddedWorker(source, files, options) {
+  const all = { ...options, files: files.map((file) => file()) };
+  return connect(
+    () => workerFromText(source),
+    "allow blob: in the Content-Security-Policy's worker-src",
+    all,
+  );
+}
+
+/**
+ * @param {() => any} createWorker gives a worker of Node, or of the web
+ * @param {string} remedy for a worker that does not start, of which a browser tells no cause
+ * @param {Options} [options]
+ */
+async function connect(createWorker, remedy, { onProgress, signal, baseUrl, ...options } = {}) {
   signal?.throwIfAborted();
   /** @type {Map<number, [resolve: (value: any) => void, reject: (reason: unknown) => void]>} */
   const pending = new Map();
@@ -19,10 +47,8 @@ export async function loadInWorker(
   /** @type {{ reason: unknown } | undefined} */
   let ended;
 
-  const threads = globalThis.process?.getBuiltinModule?.("worker_threads");
-  const worker = /** @type {any} */ (
-    threads ? new threads.Worker(new URL("worker-host.js", entryUrl), { execArgv: [] }) : createWebWorker()
-  );
+  const worker = createWorker();
+  const inNode = Boolean(worker.on);
 
   /** @param {unknown} reason */
   const end = (reason) => {
@@ -47,22 +73,18 @@ export async function loadInWorker(
       worker.ref?.();
     });
 
-  if (threads) worker.on("message", hear).on("error", end);
+  if (inNode) worker.on("message", hear).on("error", end);
   else {
     worker.onmessage = (/** @type {MessageEvent} */ { data }) => hear(data);
     worker.onerror = (/** @type {ErrorEvent} */ { message }) =>
-      end(
-        new Error(
-          `the model's worker failed: ${message ?? "serve worker-host.js from this origin, or with Vite 7 set optimizeDeps.exclude"}`,
-        ),
-      );
+      end(new Error(`the model's worker failed: ${message || remedy}`));
   }
 
   const abort = () => end(signal?.reason);
   signal?.addEventListener("abort", abort);
   try {
     // A relative URL means the page's folder, which the worker does not know.
-    baseUrl &&= `${threads ? baseUrl : new URL(baseUrl, globalThis.document?.baseURI ?? location.href)}`;
+    baseUrl &&= `${inNode ? baseUrl : new URL(baseUrl, globalThis.document?.baseURI ?? location.href)}`;
     const { methods, properties } = await call("load", [{ ...options, baseUrl }]);
     /** @param {string} name */
     const forward = (name) => [name, (/** @type {unknown[]} */ ...values) => call(name, values)];

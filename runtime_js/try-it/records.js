@@ -6,7 +6,7 @@ import { bars, element, heading, labelled, rounded } from "./dom.js";
 /** @typedef {{ name: string, kind: string, categories: string[], missing: boolean }} Column */
 
 const MOST_FIELDS = 2000;
-const RECORD_METHODS = ["predict", "predictProba", "decisionFunction", "transform"];
+const RECORD_METHODS = ["predict", "predictProba", "decisionFunction", "scoreSamples", "transform"];
 
 /**
  * @param {any} model

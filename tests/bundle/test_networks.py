@@ -1,4 +1,4 @@
-"""The loader on a real network: 90 MB of weights, and a known answer that rounding must not upset."""
+"""The loader on real networks: 90 MB of weights, and known answers that rounding must not upset."""
 
 import pytest
 
@@ -8,9 +8,10 @@ from wasmc.runner.engine_runner import EngineRunner, runnable_variants
 pytestmark = pytest.mark.models
 
 
-def test_a_sound_engine_passes_the_known_answer_test(session, compiled):
-    folder = compiled("minilm")
-    assert "selfTest:" in (folder / "index.js").read_text()
+@pytest.mark.parametrize(("network", "test"), [("minilm", "knownAnswer"), ("magika", "probes")])
+def test_a_sound_engine_passes_the_known_answer_test(session, compiled, network, test):
+    folder = compiled(network)
+    assert f"selfTest:{test}(" in (folder / "index.js").read_text()
     with EngineRunner(session, folder) as runner:
         assert runner.variant == runnable_variants(session)[0]
 

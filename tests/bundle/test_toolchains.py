@@ -1,6 +1,7 @@
 """Packed with npm and installed, a bundle predicts in each toolchain without any configuration for it."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -14,6 +15,7 @@ import pytest
 
 from tests.bundle.affine import affine, table
 from wasmc.bundle.bundle import Bundle
+from wasmc.runner.server import Response
 from wasmc.runner.session import Session
 
 REPOSITORY = Path(__file__).parents[2]
@@ -43,6 +45,7 @@ import { load as small } from "small";
 import { load as large } from "@scope/large";
 import { predict } from "./predict.js";
 """
+WORKERS = IMPORTS.replace('"small"', '"small/worker"').replace('/large"', '/large/worker"')
 ANSWERS = [table()[99].tolist(), table(5000, seed=1)[99].tolist()]
 REPORT = '.catch((error) => `${error}`).then((answer) => parent.postMessage(answer, "*"));'
 
@@ -96,7 +99,7 @@ def project():
         {
             "package.json": '{"private": true, "type": "module"}',
             "predict.js": PREDICT,
-            "main.js": f"{IMPORTS} predict(small, large){REPORT}",
+            "workers.js": f"{WORKERS} predict(small, large){REPORT}",
             "all.js": f"""{IMPORTS}
                 import {{ load as inline }} from "small/inline";
                 import {{ load as threaded }} from "@scope/large/worker";
@@ -131,24 +134,38 @@ def test_node(project):
         import {{ load as threaded }} from "@scope/large/worker";
         await threaded(); // never disposed, and still Node exits
         console.log(JSON.stringify(await predict(small, large, inline, threaded)));"""
-    assert run(project, "node", "--input-type=module", "-e", script).strip() == str(ANSWERS * 2).replace(
-        " ", ""
-    )
+    assert json.loads(run(project, "node", "--input-type=module", "-e", script)) == ANSWERS * 2
 
 
-def test_esbuild_for_node(project):
-    write(
-        project, {"cli.js": f"{IMPORTS} predict(small, large).then((a) => console.log(JSON.stringify(a)));"}
-    )
-    run(project, TOOLS / "esbuild", "cli.js", "--bundle", "--platform=node", "--outfile=cli/out.cjs")
-    assert run(project, "node", "cli/out.cjs").strip() == str(ANSWERS).replace(" ", "")
+@pytest.mark.parametrize(
+    ("imports", "target"), [(IMPORTS, "esnext"), (WORKERS, "node20")], ids=["main", "worker"]
+)
+def test_esbuild_for_node(project, imports, target):
+    script = f"{imports} predict(small, large).then((a) => console.log(JSON.stringify(a)));"
+    write(project, {"cli.js": script})
+    options = ["--bundle", "--platform=node", f"--target={target}", "--outfile=cli/out.cjs"]
+    run(project, TOOLS / "esbuild", "cli.js", *options)
+    assert json.loads(run(project, "node", "cli/out.cjs")) == ANSWERS
 
 
 @pytest.mark.browser
 def test_esbuild(project, browser):
-    run(project, TOOLS / "esbuild", "main.js", "--bundle", "--minify", "--outdir=esbuild")
-    write(project, {"esbuild/index.html": page("main.js")})
-    assert browser.visit("app/esbuild/") == ANSWERS
+    run(project, TOOLS / "esbuild", "all.js", "--bundle", "--minify", "--outdir=esbuild")
+    write(project, {"esbuild/index.html": page("all.js")})
+    assert browser.visit("app/esbuild/") == ANSWERS * 2
+
+
+@pytest.mark.browser
+def test_esbuild_s_workers_say_what_a_policy_must_allow(project, browser):
+    def visit(policy):
+        response = Response(page("workers.js").encode(), headers={"Content-Security-Policy": policy})
+        browser.server.routes["/app/policy/index.html"] = lambda _: response
+        return browser.visit("app/policy/")
+
+    run(project, TOOLS / "esbuild", "workers.js", "--bundle", "--format=esm", "--outdir=policy")
+    strict = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'"
+    assert "allow blob: in the Content-Security-Policy's worker-src" in visit(strict)
+    assert visit(f"{strict}; worker-src blob:") == ANSWERS
 
 
 @pytest.mark.browser

@@ -35,6 +35,8 @@ def test_compile_run_and_verify_from_files(cli):
     skops.io.dump(model, "model.skops")
     Path("rows.csv").write_text(SAVED)
     assert "model.predict([{ size: " in cli("compile model.skops -o dist --sample rows.csv").output
+    readme = Path("dist/README.md").read_text(encoding="utf-8")
+    assert "| `size` | `number; may be missing` |\n| `zip` | `one of '007', '7', 'é'` |" in readme
     rows = FRAME.iloc[[0, 1, 2, 5]]
     assert json.loads(cli("run dist rows.csv").stdout) == {"predict": model.predict(rows).tolist()}
     cli("run dist rows.csv --method predict_proba -o scores.csv")

@@ -27,12 +27,6 @@ class Binary:
         """Named after its content, so that a cache may keep it for ever."""
         return Binary(f"{stem}.{hashlib.sha256(content).hexdigest()[:10]}.{suffix}", content)
 
-    def checksum(self) -> int:
-        """What `checksum` in runtime_js/download.js computes."""
-        sums = np.cumsum(np.frombuffer(self.content, "<u4"), dtype=np.uint32)
-        scrambled = (sums ^ (sums >> 15)) * (sums | 1)
-        return int(scrambled.sum(dtype=np.uint32).view(np.int32))
-
 
 @dataclass(frozen=True)
 class Binaries:
@@ -49,6 +43,13 @@ class Binaries:
 
     def all(self) -> list[Binary]:
         return [*self.modules.values(), *self.weights]
+
+
+def checksum(content: bytes) -> int:
+    """What `checksum` in runtime_js/download.js computes."""
+    sums = np.cumsum(np.frombuffer(content, "<u4"), dtype=np.uint32)
+    scrambled = (sums ^ (sums >> 15)) * (sums | 1)
+    return int(scrambled.sum(dtype=np.uint32).view(np.int32))
 
 
 def _stamp(module: bytes, name: str) -> bytes:

@@ -45,7 +45,7 @@ def write_documents(
     binaries: Binaries,
     scripts: Collection[str],
 ) -> dict[str, str]:
-    methods = [_RUN, *(method for extension in extensions for method in extension.methods)]
+    methods = [*(method for extension in extensions for method in extension.methods), _RUN]
     values = {
         "name": name,
         "inputs": [_row(port, _input_type(port.dtype)) for port in interface.inputs],
@@ -60,6 +60,7 @@ def write_documents(
         "README.md": render(
             "README.md",
             usage=usage,
+            columns=[column for extension in extensions for column in extension.columns],
             inline="inline.js" in scripts,
             threads=THREAD_SCRIPT in scripts,
             **values,
@@ -75,7 +76,7 @@ def _package_json(name: str, binaries: Binaries, scripts: Collection[str]) -> st
         ".": {**types, **_main_conditions(inline)},
         "./external": types | {"default": "./index.js"},
         **({"./inline": types | {"default": "./inline.js"}} if inline else {}),
-        "./worker": {"types": "./worker.d.ts", "default": "./worker.js"},
+        "./worker": {"types": "./worker.d.ts", **_worker_conditions()},
         **{f"./{variant}.wasm": f"./{file.name}" for variant, file in binaries.modules.items()},
         "./package.json": "./package.json",
     }
@@ -106,6 +107,12 @@ def _main_conditions(inline: bool) -> dict[str, object]:
         "module": "./inline.js" if inline else "./embedded.js",  # esbuild sets none of the above
         "default": "./index.js",
     }
+
+
+def _worker_conditions() -> dict[str, str]:
+    """esbuild, which of these sets only `module`, bundles no worker's script."""
+    bundling = dict.fromkeys(("webpack", "production", "development"), "./worker.js")
+    return {**bundling, "module": "./worker-embedded.js", "default": "./worker.js"}
 
 
 def _row(port: Port, data: str) -> dict[str, str]:

@@ -30,3 +30,5 @@ class Extension:
     declarations: str = ""
     methods: tuple[Method, ...] = ()
     usage: str = ""
+    columns: tuple[tuple[str, str], ...] = ()
+    """For the README: the name of each column of a row, and what it accepts."""

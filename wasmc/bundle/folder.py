@@ -33,38 +33,44 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
 
 def write_folder(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:
     check_destination(folder)
-    target = Path(os.path.realpath(folder))
     try:
-        # Some folders cannot be renamed, or would take the shell that stands in them along.
-        in_place = target.exists() and (
-            os.path.ismount(target) or target.samefile(".") or not os.access(target.parent, os.W_OK)
-        )
-        scratch = Path(
-            tempfile.mkdtemp(prefix=".wasmc-", dir=target if in_place else _nearest_existing(target.parent))
-        )
-        new, old = scratch / "new", scratch / "old"
-        try:
-            new.mkdir()
-            for name, content in files.items():
-                (new / name).write_bytes(content)
-            if in_place:
-                old.mkdir()
-                moves = [(path, old / path.name) for path in target.iterdir() if path != scratch]
-                moves += [(new / name, target / name) for name in files]
-            elif target.exists():
-                shutil.copymode(target, new)
-                moves = [(target, old), (new, target)]
-            else:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                moves = [(new, target)]
-            _move_all(moves)
-            shutil.rmtree(old, ignore_errors=True)
-        finally:
-            # If even the way back failed, this is where the earlier bundle is.
-            if not (old.exists() and any(old.iterdir())):
-                shutil.rmtree(scratch, ignore_errors=True)
+        _replace(Path(os.path.realpath(folder)), files)
     except OSError as error:
         raise BundleError(f"{folder}: cannot write the bundle: {error.strerror or error}") from None
+
+
+def _replace(target: Path, files: Mapping[str, bytes]) -> None:
+    in_place = _must_stay(target)
+    home = target if in_place else _nearest_existing(target.parent)
+    scratch = Path(tempfile.mkdtemp(prefix=".wasmc-", dir=home))
+    new, old = scratch / "new", scratch / "old"
+    try:
+        new.mkdir()
+        for name, content in files.items():
+            (new / name).write_bytes(content)
+        if in_place:
+            old.mkdir()
+            moves = [(path, old / path.name) for path in target.iterdir() if path != scratch]
+            moves += [(new / name, target / name) for name in files]
+        elif target.exists():
+            shutil.copymode(target, new)
+            moves = [(target, old), (new, target)]
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            moves = [(new, target)]
+        _move_all(moves)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        # If even the way back failed, this is where the earlier bundle is.
+        if not (old.exists() and any(old.iterdir())):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _must_stay(folder: Path) -> bool:
+    """Some folders cannot be renamed, or would take the shell that stands in them along."""
+    if not folder.exists():
+        return False
+    return os.path.ismount(folder) or folder.samefile(".") or not os.access(folder.parent, os.W_OK)
 
 
 def _check_contents(folder: Path) -> None:

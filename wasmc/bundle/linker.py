@@ -8,6 +8,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from tree_sitter import Node
@@ -26,8 +27,11 @@ class _Module:
 
 def link(roots: Iterable[Symbol], folder: Path | None = None) -> str:
     """The source of `roots` and of all that they use. Only the roots keep their names."""
-    roots = list(roots)
-    folder = folder or shipped_folder("runtime_js")
+    return _link(tuple(dict.fromkeys(roots)), folder or shipped_folder("runtime_js"))
+
+
+@lru_cache(maxsize=64)  # most of the time that saving a small model takes
+def _link(roots: tuple[Symbol, ...], folder: Path) -> str:
     modules: dict[str, _Module] = {}
     owners: dict[str, Symbol] = {}
     linked: list[Node] = []

@@ -17,7 +17,7 @@ from wasmc.bundle.folder import write_folder
 from wasmc.bundle.manifest import MANIFEST, Manifest, build_id, digest
 from wasmc.bundle.naming import check_name
 from wasmc.bundle.script import describe_model
-from wasmc.bundle.selftest import example_sizes, known_answer
+from wasmc.bundle.selftest import self_test
 from wasmc.codegen.artifact import Artifact
 
 INLINE_BY_DEFAULT = 4 * 2**20
@@ -72,9 +72,9 @@ def make_package(
     elif inline and size > MAX_INLINE:
         raise BundleError(f"the model has {size:,} bytes, and at most {MAX_INLINE:,} can be inline")
 
-    test = known_answer(artifact)
-    model = describe_model(interface, build, test, extensions)
-    usage = write_usage(name, interface, extensions, example_sizes(test))
+    test = self_test(artifact)
+    model = describe_model(interface, build, test.call if test else None, extensions)
+    usage = write_usage(name, interface, extensions, test.shapes if test else {})
     texts = write_entries(name, interface, model, binaries, inline)
     texts |= write_documents(name, usage, interface, extensions, binaries, list(texts))
     files = {file.name: file.content for file in binaries.all()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from wasmc.bundle.extension import Extension, Method
@@ -11,6 +11,8 @@ from wasmc.records import schema as records
 
 _MAX_UNION = 1000  # TypeScript slows down on larger unions
 _EXAMPLE_COLUMNS = 40
+_LISTED_VALUES = 8
+_VALUE_TYPES = {"number": "Numeric", "text": "string", "date": "Date | string", "unused": "unknown"}
 _DOCS = {
     "predict": "The prediction for each row.",
     "predict_proba": "For each row, the probability of each class.",
@@ -23,6 +25,21 @@ _DOCS = {
 def javascript_name(method: str) -> str:
     first, *others = method.split("_")
     return first + "".join(map(str.capitalize, others))
+
+
+def listing(values: Sequence[object]) -> str:
+    shown, more = ", ".join(map(repr, values[:_LISTED_VALUES])), len(values) - _LISTED_VALUES
+    return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def accepted_values(column: records.Column) -> str:
+    """What a column takes, in words."""
+    if column.kind == "unused":
+        return "not used"
+    text: str = column.kind
+    if column.kind == "category":
+        text = f"one of {listing(column.categories)}{', or any other' if column.unseen else ''}"
+    return f"{text}; may be missing" if column.missing else text
 
 
 def records_extension(stored: Mapping[str, Any]) -> Extension:
@@ -49,7 +66,15 @@ def records_extension(stored: Mapping[str, Any]) -> Extension:
         config["classes"] = schema.classes
         methods += (Method("classes", "", "Label[]", "The labels, in the order of the probabilities."),)
     usage = f"const results = model.{methods[0].name}([{_example(schema)}]);"
-    return Extension(Symbol("records.js", "attachRecords"), config, _declarations(schema), methods, usage)
+    attach = Symbol("records.js", "attachRecords")
+    return Extension(attach, config, _declarations(schema), methods, usage, _column_rows(schema))
+
+
+def _column_rows(schema: records.Schema) -> tuple[tuple[str, str], ...]:
+    rows = tuple((column.name, accepted_values(column)) for column in schema.columns)
+    if schema.form != "named" and len(rows) > 1 and len({accepted for _, accepted in rows}) == 1:
+        return ((f"0 to {len(rows) - 1}", rows[0][1]),)
+    return rows
 
 
 def _call(function: str, *arguments: object) -> Call:
@@ -90,9 +115,7 @@ def _value_type(column: records.Column) -> str:
     if column.kind == "category":
         known = _union(column.categories) + " | (string & {})" * column.unseen
     else:
-        known = {"number": "Numeric", "text": "string", "date": "Date | string", "unused": "unknown"}[
-            column.kind
-        ]
+        known = _VALUE_TYPES[column.kind]
     return known + " | null | undefined" * (column.missing and column.kind != "unused")
 
 

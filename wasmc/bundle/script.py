@@ -35,14 +35,14 @@ def describe_model(
 def describe_files(
     interface: Interface, binaries: Binaries, checksums: Mapping[str, int], source: Callable[[Binary], str]
 ) -> dict[str, object]:
-    """The part that says where an entry finds its files. `source` writes the expression for one of them."""
+    """The part that says where an entry finds its files. `source` writes the function that gives one."""
 
     def describe(file: Binary) -> dict[str, object]:
         return {
             "name": file.name,
             "size": len(file.content),
             "checksum": checksums[file.name],
-            "source": Code(f"()=>{source(file)}"),
+            "source": Code(source(file)),
         }
 
     variants = []

@@ -58,9 +58,8 @@ def variables_in(node: Node, visible: Mapping[str, int] | None = None, used: int
         yield Variable(node, (visible or {}).get(text_of(node)))
         return
     names = _scope_of(node)
-    inner = (
-        {**(visible or {}), **{name: used + index for index, name in enumerate(names)}} if names else visible
-    )
+    own = {name: used + index for index, name in enumerate(names)}
+    inner = {**(visible or {}), **own} if own else visible
     for child in node.named_children:
         # The name of a declared function, or of a method, lies outside the scope of its parameters.
         outside = node.type not in _NAMED_EXPRESSIONS and child == node.child_by_field_name("name")

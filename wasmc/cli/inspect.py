@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +13,9 @@ from wasmc.cli.options import PATH, model_options
 from wasmc.cli.terminal import format_size, progress, say, say_table
 
 if TYPE_CHECKING:
-    from wasmc.frontend.source import Request
+    from wasmc.frontend.source import Request, Source
     from wasmc.graph.graph import Graph
-    from wasmc.records.schema import Column, Schema
+    from wasmc.records.schema import Schema
 
 
 @click.command("inspect")
@@ -28,32 +28,42 @@ if TYPE_CHECKING:
 @model_options
 def inspect_command(model: Path, stage: str | None, request: Request) -> None:
     """Show the inputs, outputs and unsupported operators of MODEL."""
-    from wasmc.frontend.readers import naming, read_source
+    from wasmc.frontend.files import Format, identify
+    from wasmc.frontend.readers import naming
 
     with naming(model):
+        if stage is not None:
+            _print_stage(model, request, stage)
+            return
         try:
-            with progress() as show:
-                show("reading the model")
-                source = read_source(model, request)
-                graph = source.graph
-                if stage is not None:
-                    from wasmc.compiler import format_stage
-
-                    show("compiling")
-                    text = format_stage(graph, stage)
+            source = _read(model, request)
         except UnsupportedError as error:
-            from wasmc.frontend.files import Format, identify
-
-            if stage is not None or identify(model) is not Format.ONNX:
+            if identify(model) is not Format.ONNX:
                 raise
             _describe_refused(model, error)
             return
-    if stage is None and source.records:
-        _describe_records(source.records.schema, graph)
-    elif stage is None:
-        _describe(graph)
+    if source.records:
+        _describe_records(source.records.schema, source.graph)
     else:
-        say(text.expandtabs())
+        _describe(source.graph)
+
+
+def _read(model: Path, request: Request) -> Source:
+    from wasmc.frontend.readers import read_source
+
+    with progress() as show:
+        show("reading the model")
+        return read_source(model, request)
+
+
+def _print_stage(model: Path, request: Request, stage: str) -> None:
+    from wasmc.compiler import format_stage
+
+    graph = _read(model, request).graph
+    with progress() as show:
+        show("compiling")
+        text = format_stage(graph, stage)
+    say(text.expandtabs())
 
 
 def _describe(graph: Graph) -> None:
@@ -69,16 +79,9 @@ def _describe(graph: Graph) -> None:
 
 
 def _describe_records(schema: Schema, graph: Graph) -> None:
-    def listing(values: Sequence[object]) -> str:
-        return ", ".join(map(repr, values[:8])) + f" and {len(values) - 8:,} more" * (len(values) > 8)
+    from wasmc.bundle.records import accepted_values, listing
 
-    def accepted(column: Column) -> str:
-        if column.kind == "unused":
-            return "not used"
-        known = f"one of {listing(column.categories)}{', or any other' * column.unseen}"
-        return (known if column.kind == "category" else column.kind) + "; may be missing" * column.missing
-
-    _section("Columns", {column.name: accepted(column) for column in schema.columns})
+    _section("Columns", {column.name: accepted_values(column) for column in schema.columns})
     results = {
         method.name: " | ".join(f"one of {listing(labels)}" for labels in method.labels)
         or (f"{output.shape[1]} numbers" if output.rank > 1 else "a number")

@@ -60,6 +60,18 @@ export async function onFaultyEngine(entry, count, trap) {
   }
 }
 
+/** The engine takes each vector instruction of `opcodes` for the one after it, as a wrong lowering would. */
+export async function withWrongInstructions(entry, opcodes) {
+  const { compile } = WebAssembly;
+  const isWrong = (bytes, i) => bytes[i - 1] === 0xfd && opcodes.includes(bytes[i] - 128 + 128 * bytes[i + 1]);
+  WebAssembly.compile = (bytes) => compile(bytes.map((byte, i) => byte + isWrong(bytes, i)));
+  try {
+    return await predict(entry);
+  } finally {
+    WebAssembly.compile = compile;
+  }
+}
+
 /** As on an edge host, nothing compiles once the module is there. */
 export async function precompiled(entry, bytes) {
   const { compile } = WebAssembly;
