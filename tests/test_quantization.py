@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -6,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper, save
 import wasmc
 from benchmarks import zoo
 from tests.compiled import Compiled, trace, weights
+from tests.small_models import parse
 from wasmc.bundle.extensions import QUANTIZATION
 from wasmc.cli import main
 from wasmc.graph import ops
@@ -88,6 +91,26 @@ def test_a_blank_sample_calibrates_nothing(rows, value):
     bundle = wasmc.compile(two_layers(first, second), quantize="int8", sample=sample)
     assert "on generated input" in bundle.extras[QUANTIZATION]["summary"]
     assert relative_error(bundle.run({"x": x})["y"], x @ first @ second) < 0.02
+
+
+def test_a_sample_whose_outputs_are_all_nan_gives_way_to_generated_input(caplog):
+    first, second, x = weights(64, 64), weights(64, 64, seed=2), weights(5, 64, seed=4)
+    sample = weights(8, 64, seed=3)
+    sample[:, 7] = np.nan
+    with caplog.at_level("INFO", "wasmc"):
+        bundle = wasmc.compile(two_layers(first, second), quantize="int8", sample=sample)
+    actual = relative_error(bundle.run({"x": x})["y"], x @ first @ second)
+    reported = re.search(r"error of (.*)% on generated input, as the sample", caplog.text)[1]
+    verified = re.search(r"worst error (\S+)", caplog.text)[1]
+    assert [float(reported) / 100, float(verified)] == pytest.approx([actual, actual], rel=0.3)
+
+
+def test_a_loss_that_no_input_shows_is_called_unknown():
+    text = "(float[n, 64] x) => (float[n, 64] y) { h = MatMul(x, w) a = Abs(h) b = Sub(less, a) y = Sqrt(b) }"
+    model = parse(text, w=weights(64, 64), less=np.float32(-1))
+    with pytest.warns(UserWarning, match="The loss of 'y' is unknown"):
+        summary = wasmc.compile(model, quantize="int8").extras[QUANTIZATION]["summary"]
+    assert "is unknown" in summary and "Accuracy lost" not in summary
 
 
 def test_loss_sees_nan_shapes_and_labels():

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from wasmc.base.dtypes import Feed
 from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.source import Request, Source
-from wasmc.passes.calibration import quantize
+from wasmc.graph.evaluator import evaluate
+from wasmc.passes.calibration import Quantized, quantize
 from wasmc.passes.quantize import MODES
 from wasmc.program.program import ports_of
 from wasmc.verify.bundles import feed_of_sample
-from wasmc.verify.quantized import typical_feeds
+from wasmc.verify.quantized import telling_feeds, unmeasured
 
 _NAMED_LAYERS = 5
 
@@ -30,30 +28,34 @@ def quantized_source(
     progress("calibrating")
     interface = ports_of(source.graph)
     sample = feed_of_sample(interface, source, request)
-    feeds = typical_feeds(source.graph, interface, sample)
-    if sample is not None and _is_blank(sample):
-        feeds, sample = typical_feeds(source.graph, interface, None) or feeds, None
+    feeds, real = telling_feeds(source.graph, interface, sample)
     if not feeds:
         raise UnsupportedError(
             "the model accepts no input that wasmc made up, so quantizing it needs a --sample."
         )
-    result = quantize(source.graph, mode, feeds, sample is not None, progress)
-    data = "the sample" if sample is not None else "generated input; give real input with --sample"
-    fastest = f", {result.coarse} of them with 7-bit activations" * bool(result.coarse)
-    summary = (
-        f"{result.layers - len(result.kept)} of {result.layers} layers are {mode}{fastest}. "
-        f"Accuracy lost: a relative error of {result.loss:.2%} on {data}."
-    )
-    if result.kept:
-        more = f" and {len(result.kept) - _NAMED_LAYERS} more" * (len(result.kept) > _NAMED_LAYERS)
-        summary += (
-            f" Too sensitive, and kept in float32: {', '.join(map(repr, result.kept[:_NAMED_LAYERS]))}{more}."
-        )
+    result = quantize(source.graph, mode, feeds, real, progress)
+    if real:
+        data = "the sample"
+    elif sample is None:
+        data = "generated input; give real input with --sample"
+    else:
+        data = "generated input, as the sample is constant or gives no finite output"
+    gap = unmeasured((evaluate(source.graph, feed) for feed in feeds), source.graph.output_names)
+    summary = _summary(result, mode, data, gap)
     record = {"version": 1, "mode": mode, "coarse": result.coarse, "summary": summary}
     return replace(source, quantized=result.graph), record
 
 
-def _is_blank(sample: Feed) -> bool:
-    """An empty sample, or one of zeros, has only shapes to tell. Any layer would seem to bear 7 bits."""
-    finite = (value[np.isfinite(value)] for value in sample.values())
-    return not any(value.size and value.min() != value.max() for value in finite)
+def _summary(result: Quantized, mode: str, data: str, gap: str) -> str:
+    fastest = f", {result.coarse} of them with 7-bit activations" if result.coarse else ""
+    sentences = [f"{result.layers - len(result.kept)} of {result.layers} layers are {mode}{fastest}."]
+    if result.loss or not gap:
+        sentences.append(f"Accuracy lost: a relative error of {result.loss:.2%} on {data}.")
+    if gap:
+        sentences.append(gap)
+    if result.kept:
+        named, more = ", ".join(map(repr, result.kept[:_NAMED_LAYERS])), len(result.kept) - _NAMED_LAYERS
+        sentences.append(
+            f"Too sensitive, and kept in float32: {named}{f' and {more} more' if more > 0 else ''}."
+        )
+    return " ".join(sentences)

@@ -72,17 +72,18 @@ class WasmtimeRunner(Instance):
         self._memory = memory
         self._start(artifact.weights)
         if threaded:
-            hire = self._exports["hire"]
-            assert isinstance(hire, wasmtime.Func)
-            hire(self._store, _ABSENT_WORKERS)
+            self._function("hire")(self._store, _ABSENT_WORKERS)
 
-    def _status(self, name: str) -> int:
+    def _function(self, name: str) -> wasmtime.Func:
         function = self._exports[name]
         assert isinstance(function, wasmtime.Func)
+        return function
+
+    def _status(self, name: str) -> int:
         if self._fuel is not None:
             self._store.set_fuel(2**62 if name == "init" else self._fuel)
         try:
-            status = function(self._store)
+            status = self._function(name)(self._store)
         except wasmtime.Trap as trap:
             if self._fuel is not None and self._store.get_fuel() == 0:
                 raise OutOfFuelError(f"the model needs more than {self._fuel:,} instructions") from None
@@ -95,9 +96,8 @@ class WasmtimeRunner(Instance):
 
     def _repeater(self, address: int, inputs: bytes) -> Callable[[int], object]:
         module = wasmtime.Module(self._store.engine, _REPEATER)
-        copy = wasmtime.Memory(
-            self._store, wasmtime.MemoryType(wasmtime.Limits(len(inputs) // PAGE + 1, None))
-        )
+        limits = wasmtime.Limits(len(inputs) // PAGE + 1, None)
+        copy = wasmtime.Memory(self._store, wasmtime.MemoryType(limits))
         if inputs:
             copy.write(self._store, inputs, 0)
         imports = [self._memory, copy, self._exports["prepare"], self._exports["run"]]

@@ -25,7 +25,7 @@ from wasmc.runner.engine_runner import EngineRunner, runnable_variants
 from wasmc.runner.engines import EngineError
 from wasmc.runner.session import Session
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
-from wasmc.verify.quantized import typical_feeds, verify_loss
+from wasmc.verify.quantized import telling_feeds, verify_loss
 from wasmc.verify.records import verify_records, verify_records_in_engine
 from wasmc.verify.samples import sample_feed
 from wasmc.verify.tensors import Runners, verify_tensors
@@ -137,7 +137,8 @@ def _verify(
     if source.quantized is not None and not bundle.extras[QUANTIZATION]["coarse"]:
         own = Reference("the quantized graph", partial(evaluate, source.quantized))
         verify_tensors(replace(source, references=(own,)), interface, runners, sample, progress)
-    return verify_loss(source, runners, typical_feeds(source.graph, interface, sample), progress)
+    feeds, _ = telling_feeds(source.graph, interface, sample)
+    return verify_loss(source, runners, feeds, progress)
 
 
 def _check_inputs(interface: Interface, source: Source) -> None:

@@ -36,18 +36,15 @@ def difference(expected: Array, actual: Array, tolerance: float, nearby: Sequenc
         return Difference(0, telling=False)
     options = [np.atleast_1d(x) for x in (expected, *nearby) if x.shape == expected.shape]
     expected, actual = options[0], np.atleast_1d(actual)
+    if actual.dtype in (np.int8, np.uint8) and tolerance >= _LEVEL:
+        actual = actual.astype(np.float64)
     if actual.dtype.kind == "f":
         return _float_difference([x.astype(np.float64) for x in options], actual, tolerance)
-    if actual.dtype in (np.int8, np.uint8) and tolerance >= _LEVEL:
-        return _float_difference(
-            [x.astype(np.float64) for x in options], actual.astype(np.float64), tolerance
-        )
     wrong = np.all([x != actual for x in options], axis=0)
     if not wrong.any():
         return Difference(0)
-    return Difference(
-        np.inf, f"{_describe(wrong, expected, actual)} ({wrong.sum():,} of {wrong.size:,} differ)"
-    )
+    count = f"{wrong.sum():,} of {wrong.size:,} differ"
+    return Difference(np.inf, f"{_describe(wrong, expected, actual)} ({count})")
 
 
 def _float_difference(options: Sequence[Array], actual: Array, tolerance: float) -> Difference:

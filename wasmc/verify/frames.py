@@ -62,9 +62,8 @@ def for_bundle(rows: Rows, schema: Schema) -> Any:
 
 def for_javascript(rows: Rows, schema: Schema) -> list[Any]:
     if schema.form == "named":
-        return [
-            dict(zip((column.name for column in schema.columns), row, strict=True)) for row in rows.tolist()
-        ]
+        names = [column.name for column in schema.columns]
+        return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
     return list((rows[:, 0] if schema.form == "single" else rows).tolist())
 
 
@@ -78,9 +77,8 @@ def for_original(rows: Rows, model: RecordModel) -> Any:
         import pandas as pd
 
         frame = pd.concat([_series(*pair) for pair in zip(columns, model.fields, strict=True)], axis=1)
-        return (
-            frame.set_axis([f.name for f in model.fields], axis=1) if model.schema.form == "named" else frame
-        )
+        names = [field.name for field in model.fields]
+        return frame.set_axis(names, axis=1) if model.schema.form == "named" else frame
     matrix = np.column_stack(columns)
     if model.schema.form == "sparse":
         from scipy.sparse import csr_matrix
@@ -119,6 +117,5 @@ def _series(values: Array, field: Field) -> Any:
     cells = [None if is_missing(value) else value for value in values.tolist()]
     if all(isinstance(value, int) for value in known):
         cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
-    return pd.Series(
-        pd.Categorical(cells, [value for value in dict.fromkeys([*known, *cells]) if value is not None])
-    )
+    categories = [value for value in dict.fromkeys([*known, *cells]) if value is not None]
+    return pd.Series(pd.Categorical(cells, categories))

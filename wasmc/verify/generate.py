@@ -27,9 +27,8 @@ def generated_feeds(graph: Graph) -> Iterator[Iterator[Feed]]:
     switches = [{name: value} for name, hint in hints.items() for value in dict.fromkeys(hint.switches)]
     for seed, (batch, length) in enumerate(_wishes(graph)):
         for fixed in switches[:_MAX_SWITCHES] or [{}]:
-            yield _candidates(
-                graph, hints, fixed, islice(candidate_sizes(graph, batch, length), _MAX_CANDIDATES), seed
-            )
+            sizes = islice(candidate_sizes(graph, batch, length), _MAX_CANDIDATES)
+            yield _candidates(graph, hints, fixed, sizes, seed)
 
 
 def _wishes(graph: Graph) -> list[tuple[int, int]]:
@@ -46,20 +45,18 @@ def _candidates(
 ) -> Iterator[Feed]:
     rng = np.random.default_rng(seed)
     for sizes in options:
-        if (
-            sum(resolve(x.size, sizes) for x in graph.inputs) > _MAX_ELEMENTS
-            and max(sizes.values(), default=1) > 1
-        ):
+        elements = sum(resolve(x.size, sizes) for x in graph.inputs)
+        if elements > _MAX_ELEMENTS and max(sizes.values(), default=1) > 1:
             continue
         for cautious in (False, True):
-            yield {
-                name: np.full(concrete(x.shape, sizes), fixed[name]).astype(x.dtype.numpy)
-                if name in fixed
-                else np.asarray(_values(name, x, hints[name], sizes, rng, seed, cautious)).astype(
-                    x.dtype.numpy
-                )
-                for name, x in zip(graph.input_names, graph.inputs, strict=True)
-            }
+            feed = {}
+            for name, x in zip(graph.input_names, graph.inputs, strict=True):
+                if name in fixed:
+                    values = np.full(concrete(x.shape, sizes), fixed[name])
+                else:
+                    values = np.asarray(_values(name, x, hints[name], sizes, rng, seed, cautious))
+                feed[name] = values.astype(x.dtype.numpy)
+            yield feed
 
 
 def _values(

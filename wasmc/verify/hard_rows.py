@@ -69,9 +69,8 @@ def _pool(model: RecordModel, position: int, rng: np.random.Generator) -> Array:
     marks = np.concatenate([[], *field.landmarks])
     marks = marks[abs(marks) < 1e30]
     if not len(marks):
-        return np.array(
-            [0.0, 1.0, 2.0, -1.0, *rng.normal(size=12).tolist(), *(rng.random(16) * 3).tolist()], object
-        )
+        drawn = [*rng.normal(size=12).tolist(), *(rng.random(16) * 3).tolist()]
+        return np.array([0.0, 1.0, 2.0, -1.0, *drawn], object)
     marks = rng.choice(marks, _COUNT)
     narrow = marks.astype(np.float32)
     beside = [np.nextafter(x, np.array(side, x.dtype)) for x in (marks, narrow) for side in (-np.inf, np.inf)]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
-from wasmc.base.dtypes import Feed
+from wasmc.base.dtypes import Array, Feed
 from wasmc.base.errors import InputError, VerificationError
 from wasmc.frontend.source import Source
 from wasmc.graph.evaluator import evaluate
@@ -23,6 +23,7 @@ from wasmc.verify.verdict import Verdict
 LOSS_LIMIT = 2 * LOSS_BUDGET
 """Input other than that of the calibration may lose more than the budget, but not this much."""
 
+_SCALE = "the outputs' norm"
 _PORTIONS = 3  # sixteen rows
 _CASES = 3
 _TRIES = 4
@@ -40,6 +41,41 @@ def typical_feeds(graph: Graph, interface: Interface, sample: Feed | None) -> li
                 feeds.append(feed)
                 break
     return feeds
+
+
+def telling_feeds(graph: Graph, interface: Interface, sample: Feed | None) -> tuple[list[Feed], bool]:
+    """Input on which a loss can show, and whether it comes from the sample."""
+    if sample is None:
+        return typical_feeds(graph, interface, None), False
+    feeds = typical_feeds(graph, interface, sample)
+    if not _is_blank(sample) and any(
+        _has_numbers(x) for feed in feeds for x in evaluate(graph, feed).values()
+    ):
+        return feeds, True
+    return typical_feeds(graph, interface, None) or feeds, False
+
+
+def unmeasured(outputs: Iterable[Feed], names: Sequence[str]) -> str:
+    """A sentence about the outputs of which no loss can be measured, if there are any."""
+    silent = list(names)
+    for one in outputs:
+        silent = [name for name in silent if not _has_numbers(one[name])]
+        if not silent:
+            return ""
+    return (
+        f"The loss of {', '.join(map(repr, silent))} is unknown: it was empty, infinite or not a number on "
+        "every input. Give a --sample on which it has values."
+    )
+
+
+def _is_blank(sample: Feed) -> bool:
+    """An empty sample, or one of zeros, has only shapes to tell."""
+    finite = (value[np.isfinite(value)] for value in sample.values())
+    return not any(value.size and value.min() != value.max() for value in finite)
+
+
+def _has_numbers(output: Array) -> bool:
+    return bool(np.isfinite(output).any())
 
 
 def verify_loss(
@@ -64,7 +100,7 @@ def verify_loss(
                     f"is {LOSS_LIMIT:.0%}. Compile with a --sample of such input, or without --quantize."
                 )
             worst = max(worst, lost)
-        return Verdict(
-            reference.name, tuple(runners), len(feeds), worst, LOSS_LIMIT, scale="the outputs' norm"
-        )
+        gap = unmeasured(expected, source.graph.output_names)
+        notes = (gap,) if gap else ()
+        return Verdict(reference.name, tuple(runners), len(feeds), worst, LOSS_LIMIT, notes, _SCALE)
     return Verdict(None, tuple(runners), 0, 0, LOSS_LIMIT, ("No reference could run the model.",))

@@ -48,7 +48,9 @@ def verify_records(
         try:
             with TemporaryDirectory() as folder, Session(engine) as session:
                 bundle.save(Path(folder, "model"), inline=False)
-                _check_in(EngineRunner(session, Path(folder, "model")), engine, answers)
+                _check_in(
+                    EngineRunner(session, Path(folder, "model")), f"the JavaScript in {engine}", answers
+                )
         except VerificationError:
             raise
         except WasmcError as error:
@@ -116,15 +118,13 @@ def _check_in(runner: EngineRunner, name: str, answers: Answers) -> None:
 
 
 def _run_in_python(predictor: Predictor, method: str, rows: Rows) -> Any:
-    return predictor.call(
-        method, for_bundle(rows, predictor.schema) if predictor.schema.form == "named" else rows
-    )
+    data = for_bundle(rows, predictor.schema) if predictor.schema.form == "named" else rows
+    return predictor.call(method, data)
 
 
 def _row_limit(model: RecordModel) -> int:
-    widths = [
-        size for x in (*model.graph.inputs, *model.graph.outputs) for size in x.shape if isinstance(size, int)
-    ]
+    ports = (*model.graph.inputs, *model.graph.outputs)
+    widths = [size for x in ports for size in x.shape if isinstance(size, int)]
     return max(4, min(_MAX_ROWS, max(model.schema.block, 2) * _MAX_BLOCKS, _MAX_VALUES // max(widths)))
 
 

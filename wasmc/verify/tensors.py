@@ -41,7 +41,7 @@ def verify_tensors(
 ) -> Verdict:
     """Uses the first reference that can run the model. Raises `VerificationError` on a mismatch."""
     notes: list[str] = []
-    own = _own_reference(source)
+    own = own_reference(source)
     for position, reference in enumerate((*source.references, own)):
         trial = _Trial(source, reference, source.references[position + 1 :], runners, progress)
         if sample is not None:
@@ -49,7 +49,8 @@ def verify_tensors(
         trial.check_hard_feeds()
         trial.check_generated()
         if trial.inputs and reference is not own:
-            return replace(verdict := trial.verdict(), notes=(*notes, *verdict.notes))
+            verdict = trial.verdict()
+            return replace(verdict, notes=(*notes, *verdict.notes))
         if trial.inputs:
             notes.append(
                 f"The modules agree with {own.name}, which does not show that the model was read right."
@@ -63,7 +64,7 @@ def verify_tensors(
     return Verdict(None, tuple(runners), 0, 0, source.tolerance, tuple(notes))
 
 
-def _own_reference(source: Source) -> Reference:
+def own_reference(source: Source) -> Reference:
     return Reference("wasmc's own evaluator", partial(evaluate, source.graph))
 
 
@@ -157,7 +158,7 @@ class _Trial:
                 yield feed, result
             elif position == 0:
                 self.complaint = str(result)
-                own = _own_reference(self.source)
+                own = own_reference(self.source)
                 with suppress(_RefusedError):
                     self._expected(feed, own)
                     raise VerificationError(
@@ -195,12 +196,19 @@ class _Trial:
                     raise VerificationError(f"{against}: it has no output {name!r}")
                 found = self._judge(name, feed, expected, actual, ties)
                 if found.error > self.source.tolerance:
-                    share = f": an error of {found.error:.2g} of the largest value" * (found.error < np.inf)
-                    limit = f", and the limit is {self.source.tolerance:g}" * bool(share)
-                    raise VerificationError(f"{against}: output {name!r} {found.detail}{share}{limit}")
+                    raise VerificationError(f"{against}: output {name!r} {self._explain(found)}")
                 self._error = max(self._error, found.error)
-                self._told.update([name] * found.telling)
+                if found.telling:
+                    self._told.add(name)
         self.inputs += 1
+
+    def _explain(self, found: Difference) -> str:
+        if found.error == np.inf:
+            return found.detail
+        limit = self.source.tolerance
+        return (
+            f"{found.detail}: an error of {found.error:.2g} of the largest value, and the limit is {limit:g}"
+        )
 
     def _judge(self, name: str, feed: Feed, expected: Feed, actual: Feed, ties: bool) -> Difference:
         tolerance = self.source.tolerance
@@ -219,9 +227,8 @@ class _Trial:
             except _RefusedError:
                 continue
             if found.error <= tolerance:
-                self._notes[
-                    f"Output {name!r} agrees with {other.name}, but not with {self.reference.name}."
-                ] = None
+                note = f"Output {name!r} agrees with {other.name}, but not with {self.reference.name}."
+                self._notes[note] = None
                 return found
         return plain
 

@@ -23,22 +23,7 @@ HARD_TEXTS = (
     "\ua7cb\ua7cb \U0001e030\U0001e030 \U00011f04\U00011f05",  # letters that only newer Unicode has
     "__proto__ constructor it's e-mail 3.14 <b>a@b.c</b>\n",
 )
-_GAPS = (
-    *" " * 12,
-    "  ",
-    "\n",
-    "\t\r\n",
-    ", ",
-    "-",
-    "_",
-    "'",
-    "\x1f",
-    "\x85",
-    "\xa0",
-    "\ufeff",
-    "\u0301 ",
-    "😀",
-)
+_GAPS = (*" " * 12, "  ", "\n", "\t\r\n", ", ", *"-_'\x1f\x85\xa0\ufeff", "\u0301 ", "😀")
 
 
 def hard_texts(specs: Sequence[Mapping[str, Any]], rng: np.random.Generator, count: int) -> list[str]:
