@@ -22,7 +22,13 @@ def bundle(tmp_path_factory):
 def test_compile_prints_sizes_the_error_and_usage(cli):
     onnx.save(dense(), "My Model.onnx")
     output = cli("compile -o out/dist", "My Model.onnx").stdout
-    for expected in ("gzipped", "scalar module", "worst error", "npm install ./out/dist", 'from "my-model"'):
+    for expected in (
+        "gzipped",
+        "scalar module",
+        "worst error",
+        "npm install ./out/dist",
+        'from "my-model"',
+    ):
         assert expected in output
     np.testing.assert_allclose(wasmc.load("out/dist").run({"x": X})["y"], Y, atol=1e-6)
 

@@ -12,9 +12,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from tests.small_models import dense, switched
-from wasmc.compiler import compile_native
+import wasmc
+from tests.small_models import dense, parse, switched
+from wasmc.api import plan_build
+from wasmc.base.choices import Choices
+from wasmc.compiler import compile_graph, compile_native
 from wasmc.frontend.onnx import read_onnx
+from wasmc.frontend.source import Request
+from wasmc.options import Options
+from wasmc.runner.wasmtime_runner import WasmtimeRunner
+from wasmc.tune.records import Outcome, Records
 
 QUICK = "--seconds 0.01 -o out/r.html --json r.json"
 MARKUP = '<script src="x">\x1b[31m</script>'
@@ -88,6 +95,37 @@ def test_a_model_over_records_is_also_timed_from_raw_rows(cli, rng):
     assert max(timing["error"] for timing in runs.values()) < 1e-12
 
 
+def test_a_quantized_and_tuned_build_is_the_one_that_compile_makes(cli, rng, monkeypatch):
+    w, x = (rng.normal(size=shape).astype(np.float32) for shape in ((64, 64), (4, 64)))
+    onnx.save(parse("(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }", w=w), "model.onnx")
+    np.save("x.npy", x)
+    plan = plan_build(Path("model.onnx"), Request(Path("x.npy")), Options("int8"), print)
+    asked = Choices()
+    default = compile_graph(plan.graph, variants=["simd"], choices=asked)
+    answers = {key: {"rows": q.options["rows"][0]} for key, q in asked.asked.items() if "rows" in q.options}
+    Records(Path("t.jsonl")).add(Outcome("a phone", plan.graph.key.hex(), "x[4, 64]", 1.0, answers, 1.25))
+    options = "--sample x.npy --quantize int8 --tune-records t.jsonl"
+    cli(f"compile model.onnx -o dist {options}")
+    bundle, raced = wasmc.load("dist"), []
+    assert bundle.artifact.modules["simd"] != default.modules["simd"]
+
+    def runner(artifact, *variant):
+        raced.append(artifact)
+        return WasmtimeRunner(artifact, *variant)
+
+    monkeypatch.setattr("wasmc.report.measure.WasmtimeRunner", runner)
+    limits = "--max-slowdown wasmtime=1e6 --max-slowdown 1e-6"
+    printed = cli(f"report model.onnx {QUICK} {options} --engine wasmtime {limits}").stdout
+    assert raced[0] == bundle.artifact
+    report, runs = measured()
+    lost = np.linalg.norm(bundle.run({"x": x})["y"] - x @ w) / np.linalg.norm(x @ w)
+    for key in (("wasmtime", "relaxed"), ("native", "128-bit")):
+        assert runs[key]["error"] == pytest.approx(lost, rel=0.01)
+    assert runs["native", "onnxruntime"]["error"] < 1e-5 < lost
+    for text in (printed, Page("out/r.html").text, " ".join(report["build"])):
+        assert "1 of 1 layers are int8" in text and "a phone" in text
+
+
 def test_a_wrong_baseline_gets_no_report(cli, monkeypatch):
     onnx.save(switched(), "model.onnx")
     other = read_onnx(switched(then=5.0, otherwise=7.0))
@@ -107,6 +145,11 @@ def test_a_wrong_baseline_gets_no_report(cli, monkeypatch):
         ("-o .", 1, "no file that can be written"),
         ("--json model.onnx/r.json", 1, "no file that can be written"),
         ("--max-slowdown nan", 2, "no number above 0"),
+        ("--max-slowdown safari=2", 2, "no engine 'safari'"),
+        ("--max-slowdown node=fast", 2, "'fast' is no number"),
+        ("--max-slowdown node=2 --engine wasmtime", 2, "add --engine node"),
+        ("--max-slowdown firefox=2", 1, "WASMC_FIREFOX"),
+        ("--tune-records t -o t", 1, "would be overwritten"),
         ("--seconds 0", 2, "no number above 0"),
         ("--engine firefox", 1, "WASMC_FIREFOX"),
     ],

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wasmc.base.errors import BundleError
-from wasmc.cli.options import PATH, model_options, parse_size
+from wasmc.cli.options import PATH, model_options, parse_size, quantize_option
 from wasmc.cli.terminal import format_size, progress, say, say_table, say_verdict
 from wasmc.options import Options, Tuning
 
@@ -24,9 +24,7 @@ if TYPE_CHECKING:
 @click.argument("model", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder for the package.")
 @model_options
-@click.option(
-    "--quantize", type=click.Choice(["int8", "f16"]), help="Store a network's weights in less space."
-)
+@quantize_option
 @click.option("--threads", is_flag=True, help="Add the variants that share a run between threads.")
 @click.option("--tune", type=float, metavar="SECONDS", help="Search for faster schedules by measuring.")
 @click.option(
@@ -63,22 +61,23 @@ def compile_command(
     inline: bool | None,
     no_verify: bool,
 ) -> None:
-    """Compile MODEL, verify it and write an npm package."""
+    """Compile MODEL, verify it and write an npm package.
+
+    MODEL is an ONNX, skops, XGBoost, LightGBM, PyTorch, Keras or pickle file.
+    """
     if tune_page is not None and tune is None:
         raise click.UsageError("--tune-page needs --tune SECONDS.")
     started = time.monotonic()
     with progress() as stage:
         from wasmc.api import build
-        from wasmc.bundle.extensions import QUANTIZATION
         from wasmc.bundle.folder import check_destination
         from wasmc.bundle.naming import check_name, derive_name
 
         name = derive_name(model.stem or model) if name is None else check_name(name)
         check_destination(output)
         tuning = Tuning(tune, tune_records, host=tune_page, invite=_invite)
-        bundle, verdict, tuned = build(
-            model, request, Options(quantize, threads, tuning, not no_verify), stage
-        )
+        options = Options(quantize, threads, tuning, verify=not no_verify)
+        bundle, verdict, plan = build(model, request, options, stage)
         stage("writing the package")
         package = bundle.package(name, split=split, inline=inline)
         download = package.download_bytes()
@@ -92,10 +91,10 @@ def compile_command(
     say(f"Wrote the package {name!r} to {output} in {time.monotonic() - started:.1f} s.\n", bold=True)
     _say_sizes(package, download)
     say()
-    if quantize is not None:
-        say(bundle.extras[QUANTIZATION]["summary"])
-    if tuned is not None:
-        _say_gains(tuned)
+    for summary in plan.summaries:
+        say(summary)
+    if plan.tuned is not None:
+        _say_gains(plan.tuned)
     if verdict is None:
         say("NOT verified, because of --no-verify.")
     else:
@@ -109,7 +108,6 @@ def _invite(url: str) -> None:
 
 
 def _say_gains(tuned: Tuned) -> None:
-    say(tuned.summary)
     if tuned.gains:
         gains = sorted(tuned.gains, key=lambda gain: gain.share, reverse=True)
         rows = [(g.kernel, g.layer, f"{g.share:.1%}", f"{g.speedup:.2f}x", g.changes) for g in gains]
@@ -131,7 +129,6 @@ def _say_sizes(package: Package, download: int) -> None:
 
 def _npm_path(folder: Path) -> str:
     """Without a leading dot or slash, npm would look the name up in its registry."""
-    path = (
-        folder.as_posix() if folder.is_absolute() or folder.parts[:1] == ("..",) else f"./{folder.as_posix()}"
-    )
+    is_explicit = folder.is_absolute() or folder.parts[:1] == ("..",)
+    path = folder.as_posix() if is_explicit else f"./{folder.as_posix()}"
     return f'"{path}"' if " " in path else path

@@ -15,6 +15,12 @@ import click
 PATH = click.Path(path_type=Path, readable=False)
 """Whoever opens the file says what is wrong with it, and that is no usage error."""
 
+ENGINES = ("wasmtime", "node", "chromium", "firefox")
+
+quantize_option = click.option(
+    "--quantize", type=click.Choice(["int8", "f16"]), help="Store a network's weights in less space."
+)
+
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -78,9 +84,7 @@ def _constant(text: str) -> object:
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that say how to read a model, and passes them on as `request`."""
 
-    @click.option(
-        "--sample", type=PATH, metavar="FILE", help="Real input: .npy, .npz, .csv, .json or .jsonl."
-    )
+    @click.option("--sample", type=PATH, metavar="FILE", help="Real input, in a file as for `run`.")
     @click.option(
         "--dim", multiple=True, metavar="NAME=N", callback=parse_dims, help="Fix a named dimension."
     )

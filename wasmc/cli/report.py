@@ -4,27 +4,41 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from wasmc.base.errors import WasmcError
-from wasmc.cli.options import PATH, model_options
-from wasmc.cli.terminal import format_size, progress, say, say_table, warn
+from wasmc.cli.options import ENGINES, PATH, model_options, quantize_option
+from wasmc.cli.terminal import progress, say
+from wasmc.options import Options, Tuning
 
 if TYPE_CHECKING:
     from wasmc.frontend.source import Request
     from wasmc.report.results import Report
 
-_LEADING_KERNELS = 5
+_ANY_ENGINE = ""
 
 
-def _positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
+def _positive(context: click.Context, option: click.Parameter, value: float) -> float:
+    if not 0 < value < math.inf:
         raise click.BadParameter(f"{value:g} is no number above 0.")
     return value
+
+
+def _parse_limits(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, float]:
+    limits = {}
+    for text in texts:
+        engine, _, number = text.rpartition("=")
+        if engine not in (_ANY_ENGINE, *ENGINES):
+            raise click.BadParameter(f"there is no engine {engine!r}. Choose from {', '.join(ENGINES)}.")
+        try:
+            limits[engine] = _positive(context, option, float(number))
+        except ValueError:
+            raise click.BadParameter(f"{number!r} is no number.") from None
+    return limits
 
 
 @click.command("report")
@@ -32,53 +46,79 @@ def _positive(context: click.Context, option: click.Parameter, value: float | No
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Write the report as an HTML page.")
 @click.option("--json", "json_file", type=PATH, metavar="FILE", help="Write the measurements as JSON.")
 @model_options
+@quantize_option
+@click.option("--tune-records", type=PATH, metavar="FILE", help="Take the tuning that `compile` kept here.")
 @click.option(
     "--engine",
     "engines",
     multiple=True,
-    type=click.Choice(["wasmtime", "node", "chromium", "firefox"]),
+    type=click.Choice(ENGINES),
     help="Where to run it; may be repeated.  [default: all that are installed]",
 )
 @click.option("--seconds", default=10.0, callback=_positive, show_default=True, help="The race's length.")
 @click.option(
     "--max-slowdown",
-    type=float,
-    metavar="X",
-    callback=_positive,
-    help="Fail if an engine takes more than X times as long as the 128-bit native build.",
+    "limits",
+    multiple=True,
+    metavar="[ENGINE=]X",
+    callback=_parse_limits,
+    help="Fail if ENGINE takes more than X times as long as the 128-bit native build; may be repeated. "
+    "A bare X holds for every other engine that is measured.",
 )
 def report_command(
     model: Path,
     output: Path | None,
     json_file: Path | None,
     request: Request,
+    quantize: str | None,
+    tune_records: Path | None,
     engines: Sequence[str],
     seconds: float,
-    max_slowdown: float | None,
+    limits: Mapping[str, float],
 ) -> None:
-    """Measure what WebAssembly costs MODEL against native code, and where."""
+    """Measure what WebAssembly costs MODEL against native code."""
     written = [path for path in (output, json_file) if path is not None]
-    _check_destinations(written, [path for path in (model, request.sample) if isinstance(path, Path)])
+    read = [path for path in (model, request.sample, tune_records) if isinstance(path, Path)]
+    _check_destinations(written, read)
+    _check_measured(sorted(limits.keys() - {_ANY_ENGINE}), engines)
+    options = Options(quantize, tuning=Tuning(records=tune_records))
     with progress() as stage:
+        from wasmc.cli.report_summary import say_summary
         from wasmc.report.measure import measure
         from wasmc.report.page import render_page
 
-        report = measure(model, request, engines, seconds, stage)
-    _say_summary(report)
+        report = measure(model, request, options, engines, seconds, stage)
+    say_summary(report)
     for path, text in ((output, render_page(report)), (json_file, report.to_json())):
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8", errors="replace")
     if written:
         say(f"\nWrote {' and '.join(map(str, written))}.")
-    slow = [
-        f"{x:.2f}x in {engine}" for engine, x in report.slowdown.items() if x > (max_slowdown or math.inf)
-    ]
-    if slow:
-        raise WasmcError(
-            f"{model}: the slowdown is {', '.join(slow)}, and --max-slowdown allows {max_slowdown:g}x. "
-            "Raise the limit, or choose the engines that it is for with --engine."
-        )
+    _enforce(limits, report, model)
+
+
+def _check_measured(limited: Sequence[str], engines: Sequence[str]) -> None:
+    """A limit for an engine that does not run could never fail."""
+    from wasmc.runner.engines import find_engine
+
+    for engine in limited:
+        if engines and engine not in engines:
+            raise click.UsageError(f"--max-slowdown names {engine}, so add --engine {engine}.")
+        if engine != "wasmtime":
+            find_engine(engine)
+
+
+def _enforce(limits: Mapping[str, float], report: Report, model: Path) -> None:
+    problems = []
+    for engine, slowdown in report.slowdown.items():
+        limit = limits.get(engine, limits.get(_ANY_ENGINE, math.inf))
+        if slowdown > limit:
+            problems.append(f"{slowdown:.2f}x in {engine}, and --max-slowdown allows {limit:g}x")
+    if problems:
+        remedy = " A bare limit holds for every engine. Name one like this: --max-slowdown chromium=1.5."
+        is_broad = _ANY_ENGINE in limits and len(report.slowdown) > 1
+        raise WasmcError(f"{model}: the slowdown is {'; '.join(problems)}.{remedy if is_broad else ''}")
 
 
 def _check_destinations(written: Sequence[Path], read: Sequence[Path]) -> None:
@@ -92,40 +132,3 @@ def _check_destinations(written: Sequence[Path], read: Sequence[Path]) -> None:
         nearest = next(candidate for candidate in (place, *place.parents) if candidate.exists())
         if nearest.is_dir() == (nearest == place) or not os.access(nearest, os.W_OK):
             raise WasmcError(f"{path} is no file that can be written. Choose another.")
-
-
-def _say_summary(report: Report) -> None:
-    from wasmc.report.results import TITLES, format_ms
-
-    say(f"{report.model}: {report.input}, on one thread of {report.processor}\n", bold=True)
-    rows = [("", "time", "spread", "slowdown", "error")]
-    for run in report.runs:
-        name, timing = f"{TITLES.get(run.engine, run.engine)}: {run.name}", run.timing
-        ratio = f"{report.ratio(run):.2f}x"
-        rows.append((name, format_ms(timing.ms), f"{timing.spread:.1%}", ratio, f"{timing.error:.1g}"))
-    say_table(rows, numbers=True)
-    engine = next(iter(report.chosen))
-    if leading := sorted(report.kernels, key=lambda kernel: -kernel.ms[engine])[:_LEADING_KERNELS]:
-        say()
-        heading = ("slowest kernels", *(TITLES.get(build, build) for build in leading[0].ms))
-        times = [(f"{k.layer[-60:]} ({k.kernel})", *map(format_ms, k.ms.values())) for k in leading]
-        say_table([heading, *times], numbers=True)
-    if report.costs:
-        say()
-        costs = [
-            (
-                f"{TITLES[cost.engine]}: {cost.name}",
-                format_ms(cost.first_answer_ms),
-                format_size(cost.code_bytes + cost.weights_bytes),
-                "" if cost.peak_bytes is None else format_size(cost.peak_bytes),
-            )
-            for cost in report.costs
-        ]
-        say_table([("", "first answer", "download", "peak memory"), *costs], numbers=True)
-    say(
-        f"\n{TITLES[engine]} takes {report.slowdown[engine]:.2f}x the time of 128-bit native code.", bold=True
-    )
-    if report.widest is not report.baseline:
-        say(f"That in turn takes {report.vector_width:.2f}x the time of {report.widest.name} native code.")
-    for note in report.notes:
-        warn(note)

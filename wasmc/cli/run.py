@@ -29,14 +29,14 @@ if TYPE_CHECKING:
     type=click.Choice(["json", "jsonl", "csv"]),
     help="How to print.  [default: a summary on a terminal, else json]",
 )
-@click.option("--variant", help="The module to run.  [default: the fastest]")
+@click.option("--variant", help="The module to run: relaxed, simd or scalar.  [default: the fastest]")
 @click.option("--method", help="For a model over records, such as predict_proba.  [default: its first]")
 def run_command(
     folder: Path, file: Path, output: Path | None, form: str | None, variant: str | None, method: str | None
 ) -> None:
     """Run BUNDLE in wasmtime on the file INPUT.
 
-    INPUT is a .npy, .npz, .csv, .json or .jsonl file.
+    INPUT is a .npy, .npz, .csv, .tsv, .txt, .json or .jsonl file.
     """
     if output is not None and form is not None:
         raise click.UsageError("the suffix of --output gives the format, so leave out --format.")
@@ -60,7 +60,8 @@ def run_command(
                 _predict(bundle.predictor(variant), method, feed) if schema else bundle.run(feed, variant)
             )
         except InputError as error:
-            raise InputError(f"{file}: {error}") from None
+            counting = " (the first row is 0)" if str(error).startswith("row ") else ""
+            raise InputError(f"{file}: {error}{counting}") from None
     if output is not None:
         write_results(results, output)
     elif not sys.stdout.isatty():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from wasmc.base.errors import WasmcError
 from wasmc.cli.options import PATH
 from wasmc.cli.terminal import say
 
@@ -16,10 +17,11 @@ _USUAL_PORT = 8000
 
 @click.command("serve")
 @click.argument("folder", metavar="BUNDLE", type=PATH)
-@click.option("--port", type=click.IntRange(0, 65535), help=f"[default: {_USUAL_PORT}, or else a free one]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help=f"The port.  [default: {_USUAL_PORT}, or else a free one]"
+)
 def serve_command(folder: Path, port: int | None) -> None:
     """Serve a page on which to try BUNDLE, to this machine only."""
-    from wasmc.base.errors import WasmcError
     from wasmc.serve import serve
 
     try:

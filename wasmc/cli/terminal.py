@@ -34,8 +34,7 @@ def say_table(rows: Sequence[Sequence[str]], numbers: bool = False) -> None:
 
 
 def say_verdict(verdict: Verdict) -> None:
-    text = str(verdict)
-    say(f"{text}.", bold=verdict.reference is None)
+    say(f"{verdict}.", bold=verdict.reference is None)
     for note in verdict.notes:
         warn(note)
 

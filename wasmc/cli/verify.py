@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wasmc.base.errors import VerificationError
-from wasmc.cli.options import PATH, model_options
+from wasmc.cli.options import ENGINES, PATH, model_options
 from wasmc.cli.terminal import progress, say_verdict
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.argument("model", type=PATH)
 @click.option(
     "--engine",
-    type=click.Choice(["wasmtime", "node", "chromium", "firefox"]),
+    type=click.Choice(ENGINES),
     default="wasmtime",
     show_default=True,
     help="Where to run the bundle.",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -12,16 +11,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from wasmc.api import Plan, plan_build
 from wasmc.base.errors import VerificationError
 from wasmc.bundle.bundle import Bundle
+from wasmc.codegen.artifact import Artifact
 from wasmc.codegen.native import host_name, host_targets
 from wasmc.compiler import compile_graph, compile_native
-from wasmc.frontend.readers import naming, read_source
-from wasmc.frontend.source import Request, Source
-from wasmc.program.interface import Step
+from wasmc.frontend.readers import naming
+from wasmc.frontend.source import Request
+from wasmc.options import Options
 from wasmc.report.costs import cold_start, download_bytes
 from wasmc.report.race import PEER, Case, Contender, Page, peer_folder
-from wasmc.report.results import NATIVE, TITLES, Cost, Kernel, Report, Run, kernels_of
+from wasmc.report.results import NATIVE, TITLES, Cost, Kernel, Report, Run, doubts_about, kernels_of
 from wasmc.report.turns import Lane, local_turn, race
 from wasmc.report.workload import Workload, one_line, workload_of
 from wasmc.runner.engine_runner import runnable_variants
@@ -35,20 +36,26 @@ _BROWSERS = ("chromium", "firefox")
 _WARM_UP = 0.1  # of the race's length, for each contender in an engine
 _PROFILE = 0.2  # likewise, for all profiles together
 _PROFILE_ROUNDS = 3
-_NOISY = 0.1  # a spread
+
+_Profiler = Callable[[], list[float]]
+"""Runs a build, and tells the milliseconds of each of its steps."""
 
 
 def measure(
-    model: Path, request: Request, engines: Sequence[str], seconds: float, progress: Callable[[str], None]
+    model: Path,
+    request: Request,
+    options: Options,
+    engines: Sequence[str],
+    seconds: float,
+    progress: Callable[[str], None],
 ) -> Report:
     """Without `engines`, it takes all that are installed. A wrong answer of ours raises an error."""
     for engine in set(engines) - {"wasmtime"}:
         find_engine(engine)
     wanted = engines or ["wasmtime", *available_engines()]
     with naming(model), ExitStack() as stack:
-        progress("reading the model")
-        source = read_source(model, request)
-        meeting = _Meeting(model, source, request, seconds, stack, progress)
+        plan = plan_build(model, request, options, progress)
+        meeting = _Meeting(model, plan, request, seconds, stack, progress)
         return meeting.hold([engine for engine in TITLES if engine in wanted])
 
 
@@ -56,18 +63,18 @@ class _Meeting:
     def __init__(
         self,
         model: Path,
-        source: Source,
+        plan: Plan,
         request: Request,
         seconds: float,
         stack: ExitStack,
         progress: Callable[[str], None],
     ) -> None:
-        self._model, self._graph, self._seconds = model, source.graph, seconds
+        self._model, self._plan, self._seconds = model, plan, seconds
         self._stack, self._progress = stack, progress
-        extras = {"records": source.records.schema.to_json()} if source.records else {}
-        self._bundle = Bundle(compile_graph(source.graph, progress=progress), extras)
+        extras = {key: value for key, value in plan.extras.items() if key != "adapter"}  # all are fed codes
+        self._bundle = Bundle(compile_graph(plan.graph, choices=plan.choices(), progress=progress), extras)
         progress("choosing the input")
-        self._work: Workload = workload_of(model, source, request, self._bundle)
+        self._work: Workload = workload_of(model, plan.source, request, self._bundle)
         self._scratch = Path(stack.enter_context(TemporaryDirectory(prefix="wasmc-")))
         self._folder = self._scratch / "model"
         self._bundle.save(self._folder, inline=False)
@@ -87,13 +94,23 @@ class _Meeting:
         self._progress("racing")
         timings = race(list(self._lanes.values()), self._seconds)
         runs = [Run(*key, timing) for key, timing in zip(self._lanes, timings, strict=True)]
-        if statistics.median(timing.spread for timing in timings) > _NOISY:
-            self._notes.append("The times vary too much to be trusted. Measure again on an idle machine.")
         kernels = self._profile(next(run for run in runs if run.engine == engines[0]))
         work, sized = self._work, WasmtimeRunner(self._bundle.artifact)
         sized.run(work.case.feed)
-        described = (self._model.name, work.description, host_name(), work.reference, work.case.tolerance)
-        return Report(*described, sized.memory_bytes, runs, kernels, costs, self._notes)
+        return Report(
+            model=self._model.name,
+            input=work.description,
+            processor=host_name(),
+            quantized=self._plan.source.quantized is not None,
+            build=self._plan.summaries,
+            reference=work.reference,
+            tolerance=work.case.tolerance,
+            memory_bytes=sized.memory_bytes,
+            runs=runs,
+            kernels=kernels,
+            costs=costs,
+            notes=[*self._notes, *doubts_about(runs)],
+        )
 
     def _costs(self, engine: str) -> list[Cost]:
         """Each starts in an engine of its own, while no other is running."""
@@ -115,7 +132,7 @@ class _Meeting:
         for target in host_targets():
             name = f"{8 * target.vector_bytes}-bit"
             self._progress(f"compiling the {name} native build")
-            self._natives[name] = NativeRunner(compile_native(self._graph, target))
+            self._natives[name] = NativeRunner(compile_native(self._plan.graph, target))
             self._enter_instance(NATIVE, name, self._natives[name])
         if original := self._work.original:
 
@@ -150,40 +167,48 @@ class _Meeting:
                 enter(variant, True, self._folder, work.case, variant=variant)
             else:
                 self._notes.append(f"This version of {TITLES[engine]} cannot run the {variant} module.")
-        if work.records:
-            enter(
-                f"{runnable[0]}, from raw rows", True, self._folder, work.records, onRows=work.records.method
-            )
+        if rows := work.records:
+            enter(f"{runnable[0]}, from raw rows", True, self._folder, rows, onRows=rows.method)
         if with_peer and work.peer:
             enter(PEER, False, self._model, work.peer)
 
     def _profile(self, chosen: Run) -> list[Kernel]:
         """Reading the clock takes time, so this follows the race, with a module of its own."""
         self._progress("profiling")
-        case, page = self._work.case, self._pages.get(chosen.engine)
-        artifact = compile_graph(self._graph, variants=(chosen.name,), profile=True)
-        instances: dict[str, Instance] = dict(self._natives)
-        if page is None:
-            instances[chosen.engine] = WasmtimeRunner(artifact)
-        else:
-            Bundle(artifact).save(self._scratch / "profiled", inline=False)
-            page.open(Contender("the profiled module", self._scratch / "profiled"), case)
-            turn = page.enter("the profiled module", case, _WARM_UP * self._seconds)
-        rounds: dict[str, list[list[float]]] = {name: [] for name in (*self._natives, chosen.engine)}
+        graph, choices = self._plan.graph, self._plan.choices()
+        artifact = compile_graph(graph, variants=(chosen.name,), profile=True, choices=choices)
+        steps = {name: native.interface.steps for name, native in self._natives.items()}
+        steps[chosen.engine] = artifact.interface.steps
+        profilers: dict[str, _Profiler] = {
+            name: partial(self._local_profile, native) for name, native in self._natives.items()
+        }
+        profilers[chosen.engine] = self._engine_profiler(chosen.engine, artifact)
+        rounds: list[dict[str, list[float]]] = []
         end = time.monotonic() + _PROFILE * self._seconds
         with ExitStack() as stack:
             for native in self._natives.values():
                 stack.enter_context(native.profiling())
-            while len(rounds[chosen.engine]) < _PROFILE_ROUNDS or time.monotonic() < end:
-                for name, instance in instances.items():
-                    for _ in range(2):  # the first run fills the caches
-                        instance.run(case.feed)
-                    rounds[name].append([1000 * seconds for seconds in instance.profile()])
-                if page is not None:
-                    turn()
-                    rounds[chosen.engine].append([step["ms"] for step in page.profile("the profiled module")])
-        profiles: dict[str, list[tuple[Step, float]]] = {}
-        for name, own in rounds.items():
-            steps = (self._natives.get(name) or artifact).interface.steps
-            profiles[name] = list(zip(steps, np.median(own, axis=0).tolist(), strict=True))
-        return kernels_of(profiles)
+            while len(rounds) < _PROFILE_ROUNDS or time.monotonic() < end:
+                rounds.append({name: profiler() for name, profiler in profilers.items()})
+        medians = {name: np.median([own[name] for own in rounds], axis=0).tolist() for name in profilers}
+        return kernels_of({name: list(zip(steps[name], ms, strict=True)) for name, ms in medians.items()})
+
+    def _local_profile(self, instance: Instance) -> list[float]:
+        for _ in range(2):  # the first run fills the caches
+            instance.run(self._work.case.feed)
+        return [1000 * seconds for seconds in instance.profile()]
+
+    def _engine_profiler(self, engine: str, artifact: Artifact) -> _Profiler:
+        if engine == "wasmtime":
+            return partial(self._local_profile, WasmtimeRunner(artifact))
+        page, case = self._pages[engine], self._work.case
+        profiled = Contender("the profiled module", self._scratch / "profiled")
+        Bundle(artifact).save(profiled.path, inline=False)
+        page.open(profiled, case)
+        turn = page.enter(profiled.name, case, _WARM_UP * self._seconds)
+
+        def profile() -> list[float]:
+            turn()
+            return [step["ms"] for step in page.profile(profiled.name)]
+
+        return profile

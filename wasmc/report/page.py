@@ -22,12 +22,11 @@ def render_page(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"ms": format_ms, "times": "{:,.2f}\u00d7".format}
-    engine = next(iter(report.chosen))
     slowest = max(run.timing.ms for run in (report.baseline, *report.chosen.values()))
-    ranked = sorted(report.kernels, key=lambda kernel: -kernel.ms[engine])
+    ranked = report.slowest_kernels()
     return environment.get_template("report.html.jinja").render(
         report=report,
-        engine=engine,
+        engine=report.profiled,
         titles={NATIVE: "Native", **TITLES},
         longest=max(run.timing.ms for run in report.runs if run.timing.ms <= _OUTLIER * slowest),
         kinds=_by_kind(ranked),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from wasmc.program.interface import Step
@@ -12,8 +13,11 @@ from wasmc.report.race import Timing
 
 VERSION = 1
 NATIVE = "native"
+NATIVE_PEER = "onnxruntime"
 TITLES = {"chromium": "Chromium", "firefox": "Firefox", "node": "Node", "wasmtime": "wasmtime"}
 """The engines, in the order in which they are shown. The first that is measured is profiled."""
+_NOISY = 0.1  # a spread
+_WEAK_BASELINE = 1.2
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Report:
     model: str
     input: str
     processor: str
+    quantized: bool
+    """If so, wasmc's native builds are as well, and the error of each of its builds is the loss."""
+    build: Sequence[str]
+    """What quantizing and tuning had to say."""
     reference: str
     tolerance: float
     memory_bytes: int
@@ -60,6 +68,14 @@ class Report:
     kernels: Sequence[Kernel]
     costs: Sequence[Cost]
     notes: Sequence[str]
+
+    @property
+    def profiled(self) -> str:
+        """The engine whose kernels were timed."""
+        return next(iter(self.chosen))
+
+    def slowest_kernels(self) -> list[Kernel]:
+        return sorted(self.kernels, key=lambda kernel: -kernel.ms[self.profiled])
 
     def own_runs(self, engine: str) -> list[Run]:
         return [run for run in self.runs if run.engine == engine and run.own]
@@ -92,6 +108,19 @@ class Report:
         whole = {engine: factor * self.vector_width for engine, factor in self.slowdown.items()}
         ratios = {"slowdown": self.slowdown, "vector_width": self.vector_width, "slowdown_full_width": whole}
         return json.dumps({"version": VERSION, **ratios, **asdict(self)}, indent=2) + "\n"
+
+
+def doubts_about(runs: Sequence[Run]) -> Iterator[str]:
+    """Reasons not to take the slowdown at its word."""
+    if statistics.median(run.timing.spread for run in runs) > _NOISY:
+        yield "The times vary too much to be trusted. Measure again on an idle machine."
+    native = {run.name: run for run in runs if run.engine == NATIVE}
+    widest = [run for run in native.values() if run.own][-1]
+    if NATIVE_PEER in native and (lead := widest.timing.ms / native[NATIVE_PEER].timing.ms) > _WEAK_BASELINE:
+        yield (
+            f"Native {NATIVE_PEER} is {lead:.2f}x as fast as the {widest.name} native build, so the browser "
+            "costs this model more than the slowdown says."
+        )
 
 
 def kernels_of(profiles: Mapping[str, Sequence[tuple[Step, float]]]) -> list[Kernel]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain, islice
@@ -23,14 +23,17 @@ from wasmc.frontend.onnx.ports import read_inputs
 from wasmc.frontend.source import Reference, Request, Source
 from wasmc.frontend.tabular.model import RecordModel
 from wasmc.graph import ops
-from wasmc.graph.evaluator import evaluate
+from wasmc.passes.calibration import loss
 from wasmc.records.predictor import Predictor
 from wasmc.report.race import checked_error
+from wasmc.report.results import NATIVE_PEER
 from wasmc.runner.wasmtime_runner import WasmtimeRunner
 from wasmc.verify.bundles import feed_of_sample
 from wasmc.verify.frames import for_bundle, for_javascript, for_original
 from wasmc.verify.generate import generated_feeds
+from wasmc.verify.quantized import LOSS_LIMIT
 from wasmc.verify.records import verify_predictors
+from wasmc.verify.tensors import own_reference
 
 _TRIES = 48
 
@@ -43,6 +46,19 @@ class TensorCase:
 
     def check(self, name: str, outputs: Feed) -> float:
         return checked_error(name, self.expected, outputs, self.tolerance)
+
+
+@dataclass(frozen=True)
+class QuantizedCase(TensorCase):
+    """The error is the loss against the original, as a build measures it."""
+
+    def check(self, name: str, outputs: Feed) -> float:
+        lost = loss([self.expected], [outputs])
+        if lost > self.tolerance:
+            raise VerificationError(
+                f"{name} is {lost:.1%} away from the original, and the limit is {self.tolerance:.0%}."
+            )
+        return lost
 
 
 @dataclass(frozen=True)
@@ -94,18 +110,19 @@ def workload_of(model: Path, source: Source, request: Request, bundle: Bundle) -
     sample = feed_of_sample(bundle.interface, source, request)
     feed = _accepted_feed(source, sample, WasmtimeRunner(bundle.artifact))
     reference, expected = _first_answer(source, feed)
-    case = TensorCase(feed, expected, source.tolerance)
+    exact = TensorCase(feed, expected, source.tolerance)
+    case = QuantizedCase(feed, expected, LOSS_LIMIT) if source.quantized else exact
     shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in feed.items()) or "no input"
-    notes = ["The input is made up, and its sizes may not be yours. Give real input with --sample."]
-    notes *= sample is None and bool(feed)
+    notes = []
+    if sample is None and feed:
+        notes.append("The input is made up, and its sizes may not be yours. Give real input with --sample.")
     original, peer = None, None
     if model.is_file() and identify(model) is Format.ONNX:
         whole = {**feed, **_constants(model, request)}
-        peer = (
-            None if source.adapter and source.adapter.strings else TensorCase(whole, expected, case.tolerance)
-        )
+        if not (source.adapter and source.adapter.strings):
+            peer = replace(exact, feed=whole)
         try:
-            original = _onnxruntime(model, whole, source, case)
+            original = _onnxruntime(model, whole, source, exact)
         except Exception as error:  # it has exceptions of its own
             notes.append(f"Native onnxruntime is left out: {one_line(error)}")
     elif reference in source.references:
@@ -133,7 +150,7 @@ def _first_answer(source: Source, feed: Feed) -> tuple[Reference, Feed]:
         with suppress(Exception):  # each library has exceptions of its own
             outputs = reference.run(feed)
             return reference, {name: np.asarray(outputs[name]) for name in source.graph.output_names}
-    own = Reference("wasmc's own evaluator", partial(evaluate, source.graph))
+    own = own_reference(source)
     return own, own.run(feed)
 
 
@@ -157,7 +174,7 @@ def _onnxruntime(model: Path, feed: Feed, source: Source, case: TensorCase) -> O
     outputs = {port.name: x for port, x in results if isinstance(x, np.ndarray)}  # not what ZipMap gives
     outputs = source.adapter.encoded(outputs) if source.adapter else outputs
     expected = {name: x for name, x in case.expected.items() if name in outputs}
-    return Original("onnxruntime", call, checked_error("it", expected, outputs, case.tolerance))
+    return Original(NATIVE_PEER, call, checked_error("it", expected, outputs, case.tolerance))
 
 
 def _over_records(model: RecordModel, tolerance: float, sample: object, bundle: Bundle) -> Workload:
@@ -178,11 +195,12 @@ def _over_records(model: RecordModel, tolerance: float, sample: object, bundle: 
     expected = Predictor(schema, recorded).call(method.name, data)
     raw = {"rows": for_javascript(rows, schema)}
     call, verdict = partial(model.original, method.name, for_original(rows, model)), answers.verdict()
+    made_up = ["The rows are made up. Give real ones with --sample."] if sample is None else []
     return Workload(
         runs[0],
         f"{method.name} on {len(rows):,} row{'s' * (len(rows) > 1)}",
         f"the {variant} module, which was verified against the original",
         Original("the original, from raw rows", call, verdict.error),
         records=RecordCase(javascript_name(method.name), raw, expected, bool(method.labels), tolerance),
-        notes=[*["The rows are made up. Give real ones with --sample."] * (sample is None), *verdict.notes],
+        notes=[*made_up, *verdict.notes],
     )
