@@ -2,7 +2,7 @@ import { load } from "diamonds-model";
 import { find, write } from "../shared/dom.js";
 import { enable, latestOnly, loadModel, timed } from "../shared/page.js";
 
-const CHART = { width: 400, height: 200, carats: 2.5, dollars: 25_000 };
+const CHART = { width: 400, height: 300, carats: 2.5, dollars: 25_000 };
 const CARATS = Array.from({ length: 116 }, (_, step) => 0.2 + step / 50);
 const dollars = new Intl.NumberFormat("en-US", {
   style: "currency",
