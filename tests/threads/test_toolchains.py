@@ -14,9 +14,9 @@ pytestmark = pytest.mark.browser
 
 MAIN = f"""
 import {{ load }} from "layers";
-load({{ threads: 2 }}).then((model) => {{
+load({{ threads: 2 }}).then(async (model) => {{
   const x0 = {{ data: new Float32Array(200 * 96).fill(1), dims: [200, 96] }};
-  const {{ y0 }} = model.run({{ x0, x1: {{ data: [0], dims: [1] }} }});
+  const {{ y0 }} = await model.run({{ x0, x1: {{ data: [0], dims: [1] }} }});
   model.dispose();
   return {{ threads: model.threads, last: [...y0.data.slice(-77)] }};
 }}){REPORT}
@@ -77,6 +77,13 @@ def test_esbuild_copies_no_script_so_its_workers_need_blobs(project, visit):
     write(project, {"esbuild/index.html": page("main.js")})
     assert visit("esbuild", f"{STRICT}; worker-src blob:") == 2
     assert visit("esbuild", STRICT) == 1
+
+
+def test_esbuild_s_worker_entry_has_threads_too(project, visit):
+    write(project, {"apart.js": MAIN.replace('"layers"', '"layers/worker"')})
+    run(project, TOOLS / "esbuild", "apart.js", "--bundle", "--outdir=apart")
+    write(project, {"apart/index.html": page("apart.js")})
+    assert visit("apart", f"{STRICT}; worker-src blob:") == 2
 
 
 def test_no_bundler(project, visit):
