@@ -53,11 +53,7 @@ def read_delimited(
             stacklevel=2,
         )
     first = header or body[0]
-    count = len(first.cells)
-    while not first.cells[count - 1].strip() and not any("".join(r.cells[count - 1 :]).strip() for r in body):
-        if count == 1 or (header is None and count == width):
-            break
-        count -= 1
+    count = _column_count(first, body, None if header else width)
     for row in body:
         if len(row.cells) < count or "".join(row.cells[count:]).strip():
             raise InputError(
@@ -71,6 +67,16 @@ def read_delimited(
         [row.line for row in body],
         point_is_decimal=separator in ", " or count == 1,
     )
+
+
+def _column_count(first: _Row, body: Sequence[_Row], expected: int | None) -> int:
+    """Without the empty columns that a spreadsheet leaves at the end, unless the model expects them."""
+    count = len(first.cells)
+    while count not in (1, expected) and not first.cells[count - 1].strip():
+        if any("".join(row.cells[count - 1 :]).strip() for row in body):
+            break
+        count -= 1
+    return count
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[_Row]:
@@ -106,7 +112,8 @@ def _find_separator(path: Path, text: str, names: Sequence[str], width: int | No
         try:
             rows.extend(islice(_rows(path, text[:1_000_000], separator), _PROBED_ROWS))
         except InputError:
-            rows.extend([_Row(0, [])] * (len(rows) < 2))
+            if len(rows) < 2:
+                rows.append(_Row(0, []))
         usual, count = _usual_width(rows)
         numeric = all(
             is_number(cell) or is_blank(cell) for row in (rows[1:] or rows)[-3:] for cell in row.cells

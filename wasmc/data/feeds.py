@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -64,14 +65,14 @@ def _from_json(path: Path, inputs: Sequence[Input]) -> Any:
     if not (isinstance(value, list) and value and all(isinstance(row, dict) for row in value)):
         return value
     if all(port.name in row for row in value for port in inputs):
-        stacked = {port.name: [row[port.name] for row in value] for port in inputs}
-        return {
-            port.name: [[item] for item in rows]
-            if _depth(rows) == 1 and _row_size(port) == 1 < len(port.shape)
-            else rows
-            for port, rows in zip(inputs, stacked.values(), strict=True)
-        }
+        return {port.name: _batch([row[port.name] for row in value], port) for port in inputs}
     return _from_grid(json_grid(document), inputs)
+
+
+def _batch(rows: list[Any], port: Input) -> list[Any]:
+    """A row of one number may be written without its brackets."""
+    bare = _depth(rows) == 1 and _row_size(port) == 1
+    return [[item] for item in rows] if bare else rows
 
 
 def _depth(value: object) -> int:
@@ -130,15 +131,17 @@ def _tensor(where: str, value: Any, port: Input) -> Array:
         data, dims = value["data"], value["dims"]
         if isinstance(data, dict) and list(data) == [str(at) for at in range(len(data))]:
             data = list(data.values())  # what JSON.stringify makes of a typed array
-        array = _numbers(where, data)
-        sizes = isinstance(dims, list) and all(type(size) is int and size >= 0 for size in dims)
-        try:
-            array = array.reshape(dims if sizes else [-2, -2])
-        except ValueError:
-            raise InputError(f"{where}: the dims {quote(dims)} do not fit {array.size} values.") from None
+        array = _reshaped(where, _numbers(where, data), dims)
     else:
         array = value if isinstance(value, np.ndarray) else _numbers(where, value)
     return _cast(where, array, port.dtype)
+
+
+def _reshaped(where: str, array: Array, dims: Any) -> Array:
+    if isinstance(dims, list) and all(type(size) is int and size >= 0 for size in dims):
+        with suppress(ValueError):
+            return array.reshape(dims)
+    raise InputError(f"{where}: the dims {quote(dims)} do not fit {array.size} values.")
 
 
 def _numbers(where: str, value: Any) -> Array:

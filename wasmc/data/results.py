@@ -49,25 +49,7 @@ def format_results(outputs: Mapping[str, Array], form: str) -> str:
 def write_results(outputs: Mapping[str, Array], path: str | os.PathLike[str]) -> None:
     """Writes the format that the extension names. A failure leaves an earlier file as it was."""
     path = Path(path)
-    form = path.suffix.lower()[1:]
-    if form in ("csv", "json", "jsonl"):
-        text = format_results(outputs, form)
-        # Without the mark, Excel reads UTF-8 in the local code page.
-        data = text.encode(
-            "utf-8-sig" if form == "csv" and not text.isascii() else "utf-8", "backslashreplace"
-        )
-    elif form == "npz":
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for name, array in outputs.items():
-                archive.writestr(f"{name}.npy", _npy(array))
-        data = buffer.getvalue()
-    elif form == "npy" and len(outputs) == 1:
-        data = _npy(*outputs.values())
-    elif form == "npy":
-        raise InputError(f"{path} can hold one array, but the outputs are {listing(outputs)}. Use .npz.")
-    else:
-        raise InputError(f"{path} is not a kind of file that wasmc writes. Use .csv, .json, .jsonl or .npz.")
+    data = _encoded(outputs, path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         try:
@@ -77,6 +59,26 @@ def write_results(outputs: Mapping[str, Array], path: str | os.PathLike[str]) ->
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from None
+
+
+def _encoded(outputs: Mapping[str, Array], path: Path) -> bytes:
+    form = path.suffix.lower()[1:]
+    if form in ("csv", "json", "jsonl"):
+        text = format_results(outputs, form)
+        # Without the mark, Excel reads UTF-8 in the local code page.
+        encoding = "utf-8-sig" if form == "csv" and not text.isascii() else "utf-8"
+        return text.encode(encoding, "backslashreplace")
+    if form == "npz":
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, array in outputs.items():
+                archive.writestr(f"{name}.npy", _npy(array))
+        return buffer.getvalue()
+    if form != "npy":
+        raise InputError(f"{path} is not a kind of file that wasmc writes. Use .csv, .json, .jsonl or .npz.")
+    if len(outputs) != 1:
+        raise InputError(f"{path} can hold one array, but the outputs are {listing(outputs)}. Use .npz.")
+    return _npy(*outputs.values())
 
 
 def _npy(array: Array) -> bytes:

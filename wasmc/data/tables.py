@@ -154,9 +154,9 @@ def _array_grid(path: Path, width: int | None) -> Grid:
     if isinstance(loaded, dict):
         names, columns = list(loaded), list(loaded.values())
     else:
-        one_row = loaded.ndim == 1 and width not in (None, 1)
-        names = None
-        columns = list(loaded.T) if loaded.ndim == 2 else list(loaded[:, None]) if one_row else [loaded]
+        if loaded.ndim == 1 and width not in (None, 1):  # a single row
+            loaded = loaded[None]
+        names, columns = None, list(loaded.T) if loaded.ndim == 2 else [loaded]
     shapes = {column.shape for column in columns}
     if len(shapes) != 1 or columns[0].ndim != 1 or any(column.dtype.names for column in columns):
         raise InputError(

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 
 from wasmc.base.errors import InputError, UnsupportedError, WasmcError
 from wasmc.frontend.files import Format, identify
-from wasmc.frontend.source import Request, Source
+from wasmc.frontend.source import TRUST_ADVICE, Request, Source
 from wasmc.frontend.tabular.registry import has_converter
 
 _RECORDS = "wasmc.frontend.tabular.source:read"
@@ -65,8 +65,10 @@ def naming(model: object) -> Iterator[None]:
         raise
 
 
-def is_saved_model(path: Path) -> bool:
-    return os.path.isfile(path / "saved_model.pb")  # noqa: PTH113 (it raises nothing)
+def format_of(path: Path) -> Format:
+    """The format of a model's file, or of the folder of a SavedModel."""
+    is_saved_model = os.path.isfile(path / "saved_model.pb")  # noqa: PTH113 (it raises nothing)
+    return Format.KERAS if is_saved_model else identify(path)
 
 
 def package_of(model: object) -> str:
@@ -76,11 +78,11 @@ def package_of(model: object) -> str:
 
 
 def _file_reader(path: Path, request: Request) -> str:
-    found = Format.KERAS if is_saved_model(path) else identify(path)
+    found = format_of(path)
     if found is Format.PICKLE and not request.trust_pickle:
         raise InputError(
-            "the file is a pickle, and loading one runs whatever code it holds. If you trust where it came "
-            "from, pass --trust-pickle (in Python, trust_pickle=True). A skops file needs no such trust."
+            f"the file is a pickle, and loading one runs whatever code it holds. {TRUST_ADVICE} "
+            "A skops file needs no such trust."
         )
     return FILE_READERS[found]
 

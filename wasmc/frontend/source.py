@@ -13,6 +13,8 @@ from wasmc.records.adapter import Adapter
 if TYPE_CHECKING:
     from wasmc.frontend.tabular.model import RecordModel
 
+TRUST_ADVICE = "If you trust where it came from, pass --trust-pickle (in Python, trust_pickle=True)."
+
 
 @dataclass(frozen=True)
 class Request:

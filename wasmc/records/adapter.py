@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,19 @@ from wasmc.records.schema import RECORDS, UNSEEN, Schema
 VERSION = 1
 
 
+class RowInput(NamedTuple):
+    """An input of the module. JSON holds it as a list."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    """Of one row."""
+
+    @property
+    def width(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+
 @dataclass(frozen=True)
 class Adapter:
     words: tuple[str, ...]
@@ -29,14 +42,14 @@ class Adapter:
     """The inputs and outputs that hold strings."""
     schema: Schema | None
     """None if the inputs and outputs are not rows of a table."""
-    inputs: tuple[tuple[str, str, tuple[int, ...]], ...]
-    """The name, type and shape of one row of each input. They take a record's columns in this order."""
+    inputs: tuple[RowInput, ...]
+    """They take a record's columns in this order."""
     outputs: Mapping[str, str]
     """The output behind each of the schema's methods."""
 
     @property
     def reads_strings(self) -> bool:
-        return any(name in self.strings for name, _, _ in self.inputs)
+        return any(port.name in self.strings for port in self.inputs)
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("words", "strings", "inputs", "outputs")}
@@ -46,7 +59,7 @@ class Adapter:
     def from_json(stored: Mapping[str, Any]) -> Adapter:
         if stored.get("version") != VERSION:
             raise BundleError("the bundle is from another version of wasmc. Compile the model again.")
-        inputs = tuple((name, dtype, tuple(shape)) for name, dtype, shape in stored["inputs"])
+        inputs = tuple(RowInput(name, dtype, tuple(shape)) for name, dtype, shape in stored["inputs"])
         schema = stored["schema"] and Schema.from_json(stored["schema"])
         return Adapter(tuple(stored["words"]), tuple(stored["strings"]), schema, inputs, stored["outputs"])
 
@@ -77,20 +90,22 @@ class Adapter:
         """The module's inputs for all of some records."""
         assert self.schema is not None
         records = records_in(data, self.schema)
-        return self._split(
-            Encoder(self.schema).encode(records.block(0, records.count), records.count)[RECORDS]
-        )
+        feed = Encoder(self.schema).encode(records.block(0, records.count), records.count)
+        return self._split(feed[RECORDS])
 
     def _split(self, records: Array) -> dict[str, Array]:
         feed, start = {}, 0
-        for name, dtype, shape in self.inputs:
-            part = records[:, start : start + (shape[0] if shape else 1)]
+        for port in self.inputs:
+            part = records[:, start : start + port.width]
             with np.errstate(all="ignore"):
-                held = part.astype(dtype)
+                held = part.astype(port.dtype)
             if held.dtype.kind != "f" and len(wrong := np.argwhere(held != part)):
                 row, column = wrong[0]
-                raise InputError(f"row {row}: input {name!r} holds {dtype}, which {part[row, column]} is not")
-            feed[name], start = held.reshape(len(records), *shape), start + part.shape[1]
+                raise InputError(
+                    f"row {row}: input {port.name!r} holds {port.dtype}, which {part[row, column]} is not"
+                )
+            feed[port.name] = held.reshape(len(records), *port.shape)
+            start += port.width
         return feed
 
     @cached_property

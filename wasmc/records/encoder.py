@@ -75,19 +75,16 @@ class Encoder:
                 known = codes.get(value) if isinstance(value, str) else None
                 encoded.append(_encode(value, column, codes) if known is None else known)
             except _RefusedError as expected:
-                raise _error(
-                    first + len(encoded), column, f"expected {expected}, not {quoted(value)}"
-                ) from None
+                problem = f"expected {expected}, not {quoted(value)}"
+                raise _error(first + len(encoded), column, problem) from None
         return encoded
 
     def _check_finite(self, records: Array, first: int) -> None:
         refused = (np.isnan(records) & self._no_nan) | (np.isinf(records) & self._no_infinity)
         if refused.any():
             row, position = np.argwhere(refused)[0]
-            problem = "a missing" if np.isnan(records[row, position]) else "an infinite"
-            raise _error(
-                first + row, self.schema.columns[position], f"the model does not accept {problem} value"
-            )
+            value = "a missing value" if np.isnan(records[row, position]) else "an infinite value"
+            raise _error(first + row, self.schema.columns[position], f"the model does not accept {value}")
 
 
 def _error(row: int, column: Column, problem: str) -> InputError:
@@ -119,9 +116,8 @@ def to_number(value: Any) -> float | None:
     """None if `value` is no number. Text may hold one, or true or false; blank text is missing."""
     if isinstance(value, str):
         text = value.strip().lower()
-        if text in _WORDS or _DECIMAL.fullmatch(text):
-            return _WORDS[text] if text in _WORDS else float(text)
-    elif isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
+        return float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text)
+    if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
         try:
             return float(value)
         except OverflowError:

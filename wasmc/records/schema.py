@@ -99,13 +99,13 @@ class Schema:
         return Schema(
             tuple(Column(**{**c, "categories": tuple(c["categories"])}) for c in stored["columns"]),
             stored["form"],
-            tuple(
-                Method(
-                    m["name"], m["rank"], tuple(map(tuple, m["labels"])), m["label_dtype"], tuple(m["splits"])
-                )
-                for m in stored["methods"]
-            ),
+            tuple(map(_method, stored["methods"])),
             tuple(TextInput(**text) for text in stored["texts"]),
             stored["block"],
             stored["selects"],
         )
+
+
+def _method(stored: Mapping[str, Any]) -> Method:
+    labels = tuple(map(tuple, stored["labels"]))
+    return Method(stored["name"], stored["rank"], labels, stored["label_dtype"], tuple(stored["splits"]))

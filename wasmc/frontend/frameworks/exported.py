@@ -96,9 +96,9 @@ def arguments_of(sample: Any) -> Arguments:
 
 
 def size_name(rank: int, axis: int, channels_first: bool) -> str:
-    space = {4: ("height", "width"), 5: ("depth", "height", "width")}.get(rank, ())
     if rank <= 3:
         return ("batch", "sequence", "length")[axis]
+    space = {4: ("height", "width"), 5: ("depth", "height", "width")}.get(rank, ())
     names = ("batch", "channels", *space) if channels_first else ("batch", *space, "channels")
     return names[axis] if axis < len(names) else f"axis{axis}"
 

@@ -87,8 +87,10 @@ def _made_up(model: Any) -> Arguments:
     main = model.main_input_name if _is_transformer(model) else None
     if main == "input_ids" and not model.config.is_encoder_decoder:
         ids = np.arange(2 * 7).reshape(2, 7) % model.config.vocab_size
-        segments = {"token_type_ids": ids * 0} if getattr(model.config, "type_vocab_size", 0) > 1 else {}
-        return {"input_ids": ids, "attention_mask": np.ones_like(ids), **segments}  # type: ignore[dict-item]
+        inputs: Arguments = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        if getattr(model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = np.zeros_like(ids)
+        return inputs
     if main == "pixel_values" and isinstance(side := getattr(model.config, "image_size", 224), int):
         return {main: np.zeros((2, getattr(model.config, "num_channels", 3), side, side), np.float32)}
     raise InputError(
@@ -144,13 +146,7 @@ def _from_module(model: Any, sample: Arguments) -> Exported:
 
     with running("the model fails on the sample", "Give a sample that the model accepts."):
         paths, _, pack = _flattened(_invoke(model, sample))
-    parameters = [
-        p.name for p in inspect.signature(model.forward).parameters.values() if "POSITIONAL_O" in p.kind.name
-    ]
-    names = [
-        key if isinstance(key, str) else parameters[key] if key < len(parameters) else f"input_{key}"
-        for key in sample
-    ]
+    names = _input_names(model, sample)
     example = _with_several_rows(model, sample)
 
     def forward(*inputs: Any) -> tuple[Any, ...]:
@@ -168,16 +164,21 @@ def _from_module(model: Any, sample: Arguments) -> Exported:
             return forward(*inputs)
 
     exported = _converted(program, names, paths, run, pack, alike=_is_transformer(model))
-    if not any(
-        port.type.tensor_type.shape.dim[:1] and port.type.tensor_type.shape.dim[0].dim_param
-        for port in exported.model.graph.input
-    ):
+    shapes = (port.type.tensor_type.shape.dim for port in exported.model.graph.input)
+    if not any(shape and shape[0].dim_param for shape in shapes):
         warnings.warn(
             "PyTorch fixed the first size of every input. For a dynamic batch, give a sample of at least two "
             "rows, and let the model's code work for any number.",
             stacklevel=2,
         )
     return exported
+
+
+def _input_names(model: Any, sample: Arguments) -> list[str]:
+    """An input that is given by position has the name of its parameter of `forward`."""
+    parameters = inspect.signature(model.forward).parameters.values()
+    positional = dict(enumerate(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD))
+    return [key if isinstance(key, str) else positional.get(key, f"input_{key}") for key in sample]
 
 
 def _with_several_rows(model: Any, sample: Arguments) -> tuple[Any, ...]:
@@ -245,12 +246,12 @@ def _name_sizes(ports: Any, alike: bool) -> Mapping[str, str]:
     for port in ports:
         shape = port.type.tensor_type.shape.dim
         for axis, size in enumerate(shape):
-            if size.dim_param and size.dim_param not in names:
+            if not size.dim_param:
+                continue
+            if size.dim_param not in names:
                 name = size_name(len(shape), axis, channels_first=True)
                 shared = alike and (axis == 0 or port.name in ("attention_mask", "token_type_ids"))
-                names[size.dim_param] = (
-                    f"{port.name}_{name}" if name in names.values() and not shared else name
-                )
-            if size.dim_param:
-                size.dim_param = names[size.dim_param]
+                taken = name in names.values() and not shared
+                names[size.dim_param] = f"{port.name}_{name}" if taken else name
+            size.dim_param = names[size.dim_param]
     return names

@@ -13,7 +13,7 @@ from typing import Any
 from wasmc.base.errors import InputError, ModelError
 from wasmc.frontend.frameworks.exported import require, running
 from wasmc.frontend.frameworks.pytorch import export
-from wasmc.frontend.source import Request, Source
+from wasmc.frontend.source import TRUST_ADVICE, Request, Source
 
 _SAVE = "Save the model with `torch.export.save(torch.export.export(model, example), 'model.pt2')`."
 _PLAIN = re.compile(
@@ -40,12 +40,8 @@ def load(path: Path, trusted: bool) -> Any:
 
         with running("PyTorch cannot load the file", "Save it again with this version of PyTorch."):
             if not trusted and (part := _code_in(archive, members)):
-                raise InputError(
-                    f"loading the file could run code from its part {part}. If you trust where it came from, "
-                    "pass --trust-pickle (in Python, trust_pickle=True)."
-                )
-            with path.open("rb") as file:  # by its path, PyTorch would insist on the suffix
-                program = torch.export.load(io.BytesIO(file.read()))
+                raise InputError(f"loading the file could run code from its part {part}. {TRUST_ADVICE}")
+            program = torch.export.load(io.BytesIO(path.read_bytes()))  # given a path, it insists on .pt2
     program._guards_code = []  # Python source, which `module()` would run
     return program
 

@@ -54,9 +54,8 @@ def load(path: Path, trusted: bool) -> Any:
         "in Python and pass the model."
     )
     with running("Keras cannot load the file", advice), TemporaryDirectory() as folder:
-        named = Path(
-            folder, "model.keras" if zipfile.is_zipfile(path) else "model.h5"
-        )  # Keras goes by the suffix
+        suffix = ".keras" if zipfile.is_zipfile(path) else ".h5"  # Keras goes by it
+        named = Path(folder, "model" + suffix)
         shutil.copyfile(path, named)
         return keras.saving.load_model(named, compile=False, safe_mode=not trusted)
 
@@ -100,6 +99,7 @@ def _from_keras(model: Any, sample: Arguments) -> Exported:
         results = keras.tree.flatten(model(keras.tree.pack_sequence_as(specs, tensors), training=False))
         return dict(zip(outputs, map(keras.ops.convert_to_numpy, results), strict=True))
 
+    _replace_erfc(proto.graph)
     _relabel(proto, names, outputs)
     return Exported(
         proto, Reference("Keras", run), lambda values: keras.tree.pack_sequence_as(structure, values)
@@ -127,16 +127,20 @@ def _input_specs(model: Any, sample: Arguments) -> Any:
         raise InputError("this Keras model does not declare its inputs. Pass one as `sample`.")
     arrays = {key: np.asarray(value) for key, value in sample.items()}
     arrays = {key: x.astype(model.compute_dtype) if x.dtype.kind == "f" else x for key, x in arrays.items()}
-    names = {
-        key: key if isinstance(key, str) else f"input_{key}" if len(arrays) > 1 else "input" for key in arrays
-    }
+
+    def name(key: int | str) -> str:
+        if isinstance(key, str):
+            return key
+        return f"input_{key}" if len(arrays) > 1 else "input"
 
     def arranged(values: Arguments) -> Any:
-        return values if 0 not in values else list(values.values()) if 1 in values else values[0]
+        if 0 not in values:
+            return values
+        return list(values.values()) if 1 in values else values[0]
 
     with running("the model fails on the sample", "Give a sample that the model accepts."):
         model(arranged(arrays))
-    return arranged({key: spec(names[key], (None, *x.shape[1:]), x.dtype.name) for key, x in arrays.items()})
+    return arranged({key: spec(name(key), (None, *x.shape[1:]), x.dtype.name) for key, x in arrays.items()})
 
 
 def _signature(saved: Any) -> Any:
@@ -175,6 +179,7 @@ def _from_signature(signature: Any) -> Exported:
         function = tf.function(flat, autograph=False)
         proto, _ = tf2onnx.convert.from_function(function, list(specs.values()), opset=_OPSET)
     outputs = output_names(keys, names)
+    _replace_erfc(proto.graph)
     _relabel(proto, names, outputs)
     reference = Reference(
         "TensorFlow", lambda feed: dict(zip(outputs, _run_signature(signature, feed).values(), strict=True))
@@ -199,7 +204,6 @@ def _replace_erfc(graph: onnx.GraphProto) -> None:
 def _relabel(model: onnx.ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> None:
     """Gives the ports the model's own names, and names their dynamic sizes."""
     graph = model.graph
-    _replace_erfc(graph)
     if (len(graph.input), len(graph.output)) != (len(inputs), len(outputs)):
         raise UnsupportedError(
             f"tf2onnx wrote the inputs {[port.name for port in graph.input]}, not {list(inputs)}. "

@@ -88,6 +88,16 @@ def _entries(block: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
 
 
+def _linear_leaves(stored: Mapping[str, str], first_leaf: int) -> dict[int, LinearLeaf]:
+    features, counts = (np.array(stored[key].split(), np.int64) for key in ("leaf_features", "num_features"))
+    weights, intercepts = (np.array(stored[key].split(), float) for key in ("leaf_coeff", "leaf_const"))
+    spans = pairwise(np.cumsum([0, *counts]))
+    return {
+        node: LinearLeaf(intercept, features[start:stop], weights[start:stop])
+        for node, (intercept, (start, stop)) in enumerate(zip(intercepts, spans, strict=True), first_leaf)
+    }
+
+
 def _tree(stored: Mapping[str, str], group: int, width: int) -> Tree:
     """The splits become the first nodes, and the leaves follow them."""
 
@@ -103,18 +113,12 @@ def _tree(stored: Mapping[str, str], group: int, width: int) -> Tree:
     view = np.where(missing == _ZERO_MISSING, ZERO_IS_MISSING_VIEW, PLAIN_VIEW)
     feature = numbers("split_feature") + width * np.where(categorical, CATEGORY_VIEW, view)
 
-    categories, linear = {}, {}
+    categories = {}
     if categorical.any():
         bits = np.unpackbits(numbers("cat_threshold", np.uint32).view(np.uint8), bitorder="little")
         sets = [np.flatnonzero(bits[start:stop]) for start, stop in pairwise(numbers("cat_boundaries") * 32)]
         categories = {int(node): sets[int(threshold[node])] for node in np.flatnonzero(categorical)}
-    if stored.get("is_linear") == "1":
-        spans = pairwise(np.cumsum([0, *numbers("num_features")]))
-        features, weights = numbers("leaf_features"), numbers("leaf_coeff", np.float64)
-        for leaf, (intercept, (start, stop)) in enumerate(
-            zip(numbers("leaf_const", np.float64), spans, strict=True)
-        ):
-            linear[count + leaf] = LinearLeaf(intercept, features[start:stop], weights[start:stop])
+    linear = _linear_leaves(stored, count) if stored.get("is_linear") == "1" else {}
 
     # All that counts as 0 must go the way of 0.
     tiny = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)

@@ -7,12 +7,10 @@ from typing import Any
 
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.lightgbm.document import read_document
-from wasmc.frontend.lightgbm.prediction import flattened, raw_scores, result_of
-from wasmc.frontend.tabular.prediction import Labels, Prediction
-from wasmc.frontend.tabular.registry import converter
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.table import Data
-from wasmc.graph import ops
+from wasmc.frontend.lightgbm.prediction import booster_prediction, raw_scores, result_of
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, converter
+from wasmc.frontend.tabular.matrices import both_classes, raveled
+from wasmc.frontend.tabular.scope import NOT_FITTED
 
 
 def _columns(booster: Any, sample_names: Sequence[str] | None) -> Sequence[str] | int:
@@ -21,13 +19,12 @@ def _columns(booster: Any, sample_names: Sequence[str] | None) -> Sequence[str] 
 
 @converter("lightgbm.Booster", columns=_columns)
 def booster(model: Any, x: Data, scope: Scope) -> Prediction:
-    document = read_document(model.model_to_string())
-    return Prediction(flattened(result_of(document, raw_scores(document, x))))
+    return booster_prediction(read_document(model.model_to_string()), x)
 
 
 def _wrapper_columns(model: Any, sample_names: Sequence[str] | None) -> Sequence[str] | int:
     if not model.__sklearn_is_fitted__():
-        raise ModelError(f"{type(model).__name__}: it is not fitted. Call fit before compiling it.")
+        raise ModelError(f"{type(model).__name__}: {NOT_FITTED}")
     return _columns(model.booster_, sample_names)
 
 
@@ -45,9 +42,9 @@ def wrapper(model: Any, x: Data, scope: Scope) -> Prediction:
     raw = raw_scores(document, x)
     result = result_of(document, raw)
     if not hasattr(model, "predict_proba"):
-        return Prediction(flattened(result))
+        return Prediction(raveled(result))
     if callable(model.objective_):  # then the wrapper gives raw scores for everything
-        return Prediction(flattened(result), flattened(result), flattened(raw))
-    shares = result if document.outputs > 1 else ops.concat([1 - result, result], 1)
+        return Prediction(raveled(result), raveled(result), raveled(raw))
+    shares = result if document.outputs > 1 else both_classes(raveled(result))
     classes = [*model.classes_] * (2 if len(model.classes_) == 1 else 1)
-    return Prediction(Labels.of_largest(shares, classes), shares, flattened(raw))
+    return Prediction(Labels.of_largest(shares, classes), shares, raveled(raw))

@@ -9,18 +9,18 @@ import numpy as np
 
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.lightgbm.document import ZERO, Document
-from wasmc.frontend.tabular.table import Data, Table
+from wasmc.frontend.tabular import Data, Prediction, Table
+from wasmc.frontend.tabular.columns import TEXTUAL
+from wasmc.frontend.tabular.matrices import raveled
+from wasmc.frontend.tabular.scope import check_width
 from wasmc.frontend.tabular.trees import category_codes, forest_over, with_codes
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
-_TEXTUAL = ("category", "object", "str", "string")
-
 
 def raw_scores(document: Document, x: Data) -> Tensor:
     """`[rows, outputs]`."""
-    if x.width != document.width:
-        raise ModelError(f"it was trained on {document.width} columns, and gets {x.width}")
+    check_width(x, document.width)
     if isinstance(x, Table) and document.frame_categories:
         dtypes = [column.origin.field.dtype if column.origin else "" for column in x.columns]
         named = _category_columns(document, dtypes)
@@ -31,7 +31,7 @@ def raw_scores(document: Document, x: Data) -> Tensor:
 
 def _category_columns(document: Document, dtypes: Sequence[str]) -> dict[int, list[Any]]:
     """The categories of each column that had any in the training frame. `dtypes` are a sample's."""
-    textual = [i for i, dtype in enumerate(dtypes) if dtype in _TEXTUAL]
+    textual = [i for i, dtype in enumerate(dtypes) if dtype in TEXTUAL]
     for positions in (textual, sorted({*textual, *document.categorical})):
         if len(positions) == len(document.frame_categories):
             return dict(zip(positions, document.frame_categories, strict=True))
@@ -39,6 +39,10 @@ def _category_columns(document: Document, dtypes: Sequence[str]) -> dict[int, li
         f"it was trained on {len(document.frame_categories)} pandas category columns, and does not say "
         "which they are. Give a DataFrame as the sample, with the dtypes that it was trained with."
     )
+
+
+def booster_prediction(document: Document, x: Data) -> Prediction:
+    return Prediction(raveled(result_of(document, raw_scores(document, x))))
 
 
 def result_of(document: Document, raw: Tensor) -> Tensor:
@@ -58,10 +62,6 @@ def result_of(document: Document, raw: Tensor) -> Tensor:
         case "multiclass":
             return ops.softmax(raw)
     raise UnsupportedError(f"the objective {document.objective!r} is not supported")
-
-
-def flattened(scores: Tensor) -> Tensor:
-    return ops.squeeze(scores, 1) if scores.shape[1] == 1 else scores
 
 
 def _steepness(document: Document) -> float:

@@ -12,11 +12,8 @@ from typing import Any
 
 from wasmc.base.errors import ModelError
 from wasmc.frontend.lightgbm.document import Document, read_document
-from wasmc.frontend.lightgbm.prediction import flattened, raw_scores, result_of
-from wasmc.frontend.tabular.prediction import Prediction
-from wasmc.frontend.tabular.registry import converter
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.table import Data
+from wasmc.frontend.lightgbm.prediction import booster_prediction
+from wasmc.frontend.tabular import Data, Prediction, Scope, converter
 
 
 @dataclass(frozen=True)
@@ -54,4 +51,4 @@ def _call(model: LightGBMFile, method: str, data: Any) -> Any:
 
 @converter(LightGBMFile, columns=_columns, call=_call)
 def saved(model: LightGBMFile, x: Data, scope: Scope) -> Prediction:
-    return Prediction(flattened(result_of(model.document, raw_scores(model.document, x))))
+    return booster_prediction(model.document, x)

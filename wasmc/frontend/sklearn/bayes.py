@@ -10,19 +10,13 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import differences, distances
 from wasmc.frontend.sklearn.linear import logistic
-from wasmc.frontend.sklearn.numerics import affine, column, in_place, inliers, log_sum_exp, names, wide
+from wasmc.frontend.sklearn.numerics import affine, in_place, inliers, log_sum_exp
 from wasmc.frontend.sklearn.scalers import binarized
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Sparse, Table, converter
+from wasmc.frontend.tabular.matrices import column, wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -68,16 +62,14 @@ def _whitened_squares(x: Data, means: Array, whiteners: Sequence[Array]) -> Tens
 def gaussian(model: Any, x: Data, scope: Scope) -> Prediction:
     squares = _scaled_squares(scope.checked(x), model.theta_, model.var_)
     likelihood = ops.constant(-0.5 * np.log(2 * np.pi * model.var_).sum(1), DType.F64) - 0.5 * squares
-    return _rounded_posterior(
-        ops.constant(_log(model.class_prior_)) + likelihood, model.classes_, x, model.theta_
-    )
+    log_joint = ops.constant(_log(model.class_prior_)) + likelihood
+    return _rounded_posterior(log_joint, model.classes_, x, model.theta_)
 
 
 @converter("sklearn.MultinomialNB")
 def multinomial(model: Any, x: Data, scope: Scope) -> Prediction:
-    return _posterior(
-        affine(scope.checked(x), model.feature_log_prob_.T, model.class_log_prior_), model.classes_
-    )
+    log_joint = affine(scope.checked(x), model.feature_log_prob_.T, model.class_log_prior_)
+    return _posterior(log_joint, model.classes_)
 
 
 @converter("sklearn.ComplementNB")

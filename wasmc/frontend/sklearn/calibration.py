@@ -7,25 +7,11 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.dtypes import DType
-from wasmc.frontend.sklearn.numerics import (
-    as_matrix,
-    both_classes,
-    column,
-    interpolate,
-    raveled,
-    shares,
-    total,
-    wide,
-)
+from wasmc.frontend.sklearn.numerics import shares, total
 from wasmc.frontend.sklearn.responses import first_method, numeric, response, spread
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    Table,
-    converter,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Table, converter
+from wasmc.frontend.tabular.matrices import as_matrix, both_classes, column, raveled, wide
+from wasmc.frontend.tabular.search import interpolate
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -34,8 +20,8 @@ from wasmc.graph.core import Tensor
 def isotonic(model: Any, x: Data, scope: Scope) -> Prediction:
     dtype = DType.of(model.X_thresholds_.dtype)
     values = scope.checked(x, dtype).dense(dtype)
-    for own in x.columns if isinstance(x, Table) else ():
-        own.numbers().note(model.X_thresholds_)
+    if isinstance(x, Table):
+        x.note(model.X_thresholds_)
     result = interpolate(values, [model.X_thresholds_], [model.y_thresholds_])
     inside = (values >= float(model.X_min_)) & (values <= float(model.X_max_))
     if model.out_of_bounds == "raise" and len(model.X_thresholds_) > 1:
@@ -54,9 +40,8 @@ def sigmoid(model: Any, x: Data, scope: Scope) -> Prediction:
 @converter("sklearn.CalibratedClassifierCV")
 def calibrated(model: Any, x: Data, scope: Scope) -> Prediction:
     folds = model.calibrated_classifiers_
-    mean = total(
-        _fold(fold, x, scope, f"calibrated_classifiers_[{i}]") for i, fold in enumerate(folds)
-    ) / len(folds)
+    each = [_fold(fold, x, scope, f"calibrated_classifiers_[{i}]") for i, fold in enumerate(folds)]
+    mean = total(each) / len(each)
     return Prediction(Labels.of_largest(mean, model.classes_), mean)
 
 

@@ -9,15 +9,9 @@ import numpy as np
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import ModelError
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import inner, squared_distances
-from wasmc.frontend.sklearn.numerics import names
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    converter,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, converter
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 

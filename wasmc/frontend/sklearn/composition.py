@@ -10,37 +10,25 @@ import numpy as np
 
 from wasmc.base.errors import ModelError
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import is_dropped, names, output_container, pipeline_steps
 from wasmc.frontend.sklearn.inverses import inverse
-from wasmc.frontend.sklearn.numerics import as_matrix, names, promoted, raveled
+from wasmc.frontend.sklearn.numerics import promoted
 from wasmc.frontend.sklearn.responses import first_method, numeric, response
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-    hstack,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Sparse, Table, converter, hstack
+from wasmc.frontend.tabular.matrices import as_matrix, raveled
 from wasmc.frontend.tabular.registry import input_columns
 from wasmc.graph import ops
 
 
-def _steps(model: Any) -> list[tuple[str, Any]]:
-    return [(name, step) for name, step in model.steps if step is not None and not isinstance(step, str)]
-
-
 def _first_columns(model: Any, given: Sequence[str] | None) -> Sequence[str] | int | None:
-    return next((input_columns(step, given) for _, step in _steps(model)), None)
+    return next((input_columns(step, given) for _, step in pipeline_steps(model)), None)
 
 
 @converter("sklearn.Pipeline", columns=_first_columns)
 def pipeline(model: Any, x: Data, scope: Scope) -> Prediction:
-    for name, step in _steps(model):
-        if name == model.steps[-1][0]:
-            last = Prediction(transform=scope.transform(step, x, name)) if scope.transforms_only else None
-            return last or scope.convert(step, x, name)
+    for name, step in pipeline_steps(model):
+        if name == model.steps[-1][0] and not scope.transforms_only:
+            return scope.convert(step, x, name)
         x = scope.transform(step, x, name)
     return Prediction(transform=x)
 
@@ -50,7 +38,7 @@ def column_transformer(model: Any, x: Data, scope: Scope) -> Data:
     parts = []
     for name, step, selector in model.transformers_:
         positions = model._transformer_to_input_indices[name]
-        if (isinstance(step, str) and step == "drop") or not len(positions):
+        if is_dropped(step) or not len(positions):
             continue
         chosen = x.select(positions)
         if np.isscalar(selector) and isinstance(chosen, Table):
@@ -61,11 +49,7 @@ def column_transformer(model: Any, x: Data, scope: Scope) -> Data:
 
 @converter("sklearn.FeatureUnion")
 def feature_union(model: Any, x: Data, scope: Scope) -> Data:
-    kept = [
-        (name, step)
-        for name, step in model.transformer_list
-        if not (isinstance(step, str) and step == "drop")
-    ]
+    kept = [(name, step) for name, step in model.transformer_list if not is_dropped(step)]
     parts = [_weighted(model, name, step, x, scope) for name, step in kept]
     return _joined(model, parts, x, any(isinstance(part, Sparse) for part in parts))
 
@@ -81,11 +65,9 @@ def _weighted(model: Any, name: str, step: Any, x: Data, scope: Scope) -> Data:
 
 
 def _joined(model: Any, parts: Sequence[Data], x: Data, sparse: bool) -> Data:
-    from sklearn.utils._set_output import _get_output_config
-
     joined = hstack(parts, sparse) if parts else Table((), x.height)
-    framed = _get_output_config("transform", model)["dense"] != "default"
-    return joined if framed or isinstance(joined, Sparse) else joined.as_matrix()
+    framed = output_container(model) != "default"
+    return joined if framed else joined.as_matrix()
 
 
 def _best_columns(model: Any, given: Sequence[str] | None) -> Sequence[str] | int | None:

@@ -10,11 +10,9 @@ import numpy as np
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.functions import Fn
-from wasmc.frontend.sklearn.numerics import as_array, wide
-from wasmc.frontend.tabular import (
-    Data,
-    Sparse,
-)
+from wasmc.frontend.sklearn.numerics import as_array
+from wasmc.frontend.tabular import Data, Sparse
+from wasmc.frontend.tabular.matrices import wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -36,9 +34,8 @@ def inner(x: Data, stored: Any) -> Tensor:
     entries = stored.tocoo()
     used, slots = np.unique(entries.col, return_inverse=True)
     by_column = ops.transpose(x.select(used).dense(DType.F64), (1, 0))
-    products = ops.lookup(by_column, ops.constant(slots, DType.I32)) * ops.constant(
-        entries.data[:, None], DType.F64
-    )
+    weights = ops.constant(entries.data[:, None], DType.F64)
+    products = ops.lookup(by_column, ops.constant(slots, DType.I32)) * weights
     zeros = ops.full((stored.shape[0], x.height), 0, DType.F64)
     return ops.transpose(ops.scatter(zeros, ops.constant(entries.row, DType.I32), products, Fn.ADD), (1, 0))
 
@@ -81,11 +78,10 @@ def distances(x: Data, stored: Any, metric: Any, parameters: Mapping[str, Any] |
     if metric == "hamming":
         return ops.mean(wide(ops.not_equal(differences(x, stored), 0)), 1)
     power = given.pop("p", 2) if metric in ("minkowski", "p") else _POWERS.get(metric)
-    if power is None or given.keys() - {"p"}:
-        named = getattr(metric, "__name__", metric)
-        raise UnsupportedError(
-            f"the metric {named}{' with parameters' * (power is not None)} is not supported"
-        )
+    if power is None:
+        raise UnsupportedError(f"the metric {getattr(metric, '__name__', metric)} is not supported")
+    if given.keys() - {"p"}:
+        raise UnsupportedError(f"the metric {metric} with parameters is not supported")
     if power == 2 and (isinstance(x, Sparse) or hasattr(stored, "tocoo")):
         return ops.sqrt(squared_distances(x, stored))
     gaps = differences(x, stored)

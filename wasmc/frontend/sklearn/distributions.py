@@ -8,15 +8,10 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.sklearn.numerics import interpolate, wide
 from wasmc.frontend.sklearn.scalers import scaler
-from wasmc.frontend.tabular import (
-    Data,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-)
+from wasmc.frontend.tabular import Data, Scope, Sparse, Table, converter
+from wasmc.frontend.tabular.matrices import wide
+from wasmc.frontend.tabular.search import interpolate
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.sklearn.numerics import wide
 from wasmc.frontend.tabular import (
     MISSING,
     UNSEEN,
@@ -16,12 +15,14 @@ from wasmc.frontend.tabular import (
     Data,
     Input,
     Numbers,
+    Origin,
     Scope,
     Sparse,
     Table,
     converter,
     is_missing,
 )
+from wasmc.frontend.tabular.matrices import wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -93,39 +94,45 @@ def _codes(model: Any, x: Data, scope: Scope, refuse_unknown: bool) -> list[Tens
         own.like(categories) if isinstance(own, Input) else own
         for own, categories in zip(x.columns, model.categories_, strict=True)
     ]
-    numbers = [own for own, known in zip(typed, model.categories_, strict=True) if known.dtype.kind in "biuf"]
-    if numbers:
-        scope.checked(Table(tuple(numbers), x.height), missing=True)
-    return [
-        _coded(own, known, scope, refuse_unknown) for own, known in zip(typed, model.categories_, strict=True)
-    ]
+    pairs = list(zip(typed, model.categories_, strict=True))
+    if numbers := tuple(own for own, known in pairs if known.dtype.kind in "biuf"):
+        scope.checked(Table(numbers, x.height), missing=True)
+    return [_coded(own, known, scope, refuse_unknown) for own, known in pairs]
 
 
 def _coded(own: Numbers | Categories, categories: Array, scope: Scope, refuse_unknown: bool) -> Tensor:
     nulls = [i for i, category in enumerate(categories) if is_missing(category)]
-    field = own.origin.field if own.origin else None
+    name = own.origin.field.name if own.origin else None
     if len(nulls) > 1:
-        named = f"column {field.name!r}" if field else "a column"
+        named = "a column" if name is None else f"column {name!r}"
         raise UnsupportedError(
             f"{named} has None and NaN as two categories, and a bundle knows one missing value. "
             "Train with only one of them."
         )
-    if field and isinstance(own, Numbers) and categories.dtype.kind == "O":
-        field.dtype = field.dtype or "object"
     codes = own.encode(categories)
-    settled = field and own.origin and (field.null_in_sample or own.origin.filled)
-    if field and settled and nulls and (field.null is None) != (categories[nulls[0]] is None):
-        raise UnsupportedError(
-            f"it takes {categories[nulls[0]]} in column {field.name!r} for a category and {field.null} for "
-            f"something else, and a bundle knows one missing value. "
-            f"Give a sample with {categories[nulls[0]]} only."
-        )
     codes = ops.where(ops.equal(codes, MISSING), nulls[0] if nulls else UNSEEN, codes)
     if refuse_unknown:
-        scope.require(codes >= 0, "was not fitted on this category", field.name if field else None)
-    if field and own.origin and not own.origin.filled:
-        field.missing &= bool(nulls) or not refuse_unknown
-        field.null = categories[nulls[0]] if nulls and not field.null_in_sample else field.null
-    if field and isinstance(own, Categories):
-        field.unseen &= not refuse_unknown
+        scope.require(codes >= 0, "was not fitted on this category", name)
+    if own.origin:
+        field = own.origin.field
+        if nulls:
+            _adopt_null(own.origin, categories[nulls[0]])
+        elif refuse_unknown and not own.origin.filled:
+            field.missing = False
+        if isinstance(own, Categories):
+            field.unseen &= not refuse_unknown
+        elif categories.dtype.kind == "O":
+            field.dtype = field.dtype or "object"
     return codes
+
+
+def _adopt_null(origin: Origin, null: float | None) -> None:
+    """The encoder's missing category becomes the field's, unless the sample or an imputer has chosen one."""
+    field = origin.field
+    if not (field.null_in_sample or origin.filled):
+        field.null = null
+    elif (field.null is None) != (null is None):
+        raise UnsupportedError(
+            f"it takes {null} in column {field.name!r} for a category and {field.null} for something else, "
+            f"and a bundle knows one missing value. Give a sample with {null} only."
+        )

@@ -10,19 +10,12 @@ import numpy as np
 
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.sklearn.numerics import as_matrix, names, one_hot, total, wide, width_of
+from wasmc.frontend.sklearn.conventions import names
+from wasmc.frontend.sklearn.numerics import one_hot, total
 from wasmc.frontend.sklearn.responses import labels_of, numeric, positions_in, spread
 from wasmc.frontend.sklearn.trees import checked_for, is_plain_tree, tree_of
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-    hstack,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Sparse, Table, converter, hstack
+from wasmc.frontend.tabular.matrices import as_matrix, wide, width_of
 from wasmc.frontend.tabular.trees import forest_over
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -57,9 +50,8 @@ def voting_classifier(model: Any, x: Data, scope: Scope) -> Prediction:
     results = [wide(numeric(member, "predict_proba")) for member in members]
     summed, weight = _weighted_sum(results, model._weights_not_none)
     side_by_side = ops.concat(results, 1) if model.flatten_transform else None
-    return Prediction(
-        Labels.of_largest(summed / weight, model.classes_), summed / weight, transform=side_by_side
-    )
+    mean = summed / weight
+    return Prediction(Labels.of_largest(mean, model.classes_), mean, transform=side_by_side)
 
 
 @converter(*names("StackingClassifier StackingRegressor"))
@@ -73,19 +65,19 @@ def stacking(model: Any, x: Data, scope: Scope) -> Prediction:
         result = as_matrix(numeric(member, method))
         redundant = method == "predict_proba" and len(model.classes_) == 2
         parts.append(Table.of(ops.narrow(result, 1, 1, width_of(result) - 1) if redundant else result))
-    features = hstack(parts + [x] * bool(model.passthrough), model.passthrough and isinstance(x, Sparse))
-    features = features.as_matrix() if isinstance(features, Table) else features
+    if model.passthrough:
+        parts.append(x)
+    features = hstack(parts, model.passthrough and isinstance(x, Sparse)).as_matrix()
     final = replace(scope.convert(model.final_estimator_, features, "final_estimator_"), transform=features)
     if encoder is None:
         return final
     labels = labels_of(final)
-    return replace(
-        final, predict=Labels.at(labels.positions, encoder.classes_[labels.classes[0].astype(int)])
-    )
+    classes = encoder.classes_[labels.classes[0].astype(int)]
+    return replace(final, predict=Labels.at(labels.positions, classes))
 
 
 def _bagged(model: Any, x: Data, scope: Scope) -> list[Prediction]:
-    x = x.as_matrix() if isinstance(x, Table) else x
+    x = x.as_matrix()
     pairs = enumerate(zip(model.estimators_, model.estimators_features_, strict=True))
     return [scope.convert(member, x.select(features), f"estimators_[{i}]") for i, (member, features) in pairs]
 
@@ -105,9 +97,8 @@ def _bagged_trees(model: Any, x: Data, scope: Scope, count: int) -> Tensor:
 def bagging_regressor(model: Any, x: Data, scope: Scope) -> Prediction:
     if all(is_plain_tree(member) and member.n_outputs_ == 1 for member in model.estimators_):
         return Prediction(ops.squeeze(_bagged_trees(model, x, scope, 1), 1))
-    return Prediction(
-        total(numeric(member, "predict") for member in _bagged(model, x, scope)) / len(model.estimators_)
-    )
+    results = [numeric(member, "predict") for member in _bagged(model, x, scope)]
+    return Prediction(total(results) / len(results))
 
 
 @converter("sklearn.BaggingClassifier")

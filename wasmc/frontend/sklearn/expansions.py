@@ -9,15 +9,9 @@ import numpy as np
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.sklearn.encoders import ones_at
-from wasmc.frontend.sklearn.numerics import column, columns, total, wide
-from wasmc.frontend.tabular import (
-    Data,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-    searchsorted,
-)
+from wasmc.frontend.sklearn.numerics import total
+from wasmc.frontend.tabular import Data, Scope, Sparse, Table, converter, searchsorted
+from wasmc.frontend.tabular.matrices import column, columns, wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -45,11 +39,8 @@ def polynomial(model: Any, x: Data, scope: Scope) -> Data | Tensor:
         raise UnsupportedError(
             f"more than {_MAX_SPARSE_PRODUCTS:,} products of a sparse input are not supported"
         )
-    terms = list(
-        model._combinations(
-            x.width, model._min_degree, model._max_degree, model.interaction_only, model.include_bias
-        )
-    )
+    degrees = (model._min_degree, model._max_degree)
+    terms = list(model._combinations(x.width, *degrees, model.interaction_only, model.include_bias))
     factors = np.full((max(1, *map(len, terms)), len(terms)), x.width)
     for i, term in enumerate(terms):
         factors[: len(term), i] = term[::-1]  # the order in which scikit-learn multiplies
@@ -70,9 +61,8 @@ def splines(model: Any, x: Data, scope: Scope) -> Data | Tensor:
     if model.extrapolation == "constant" and model.degree == 0:
         raise UnsupportedError("scikit-learn's constant extrapolation is faulty at degree 0")
     lenient = getattr(model, "handle_missing", "") == "zeros"
-    values = wide(
-        scope.checked(x, missing=lenient, infinite=lenient and model.extrapolation == "constant").dense()
-    )
+    clamped = lenient and model.extrapolation == "constant"
+    values = wide(scope.checked(x, missing=lenient, infinite=clamped).dense())
     parts = []
     for i, spline in enumerate(model.bsplines_):
         x.columns[i].numbers().note(spline.t[spline.k : len(spline.t) - spline.k])

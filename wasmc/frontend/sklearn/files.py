@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wasmc.base.errors import InputError, ModelError, UnsupportedError
 from wasmc.frontend.readers import read_source
-from wasmc.frontend.source import Request, Source
+from wasmc.frontend.source import TRUST_ADVICE, Request, Source
 
 # What fitted estimators hold beyond skops' own list. These only compute: none of them reads or writes a
 # file, or calls anything that the file does not name too.
@@ -74,8 +74,7 @@ def read_skops(path: Path, request: Request) -> Source:
         foreign = [name for name in types if not _is_harmless(name)]
         if foreign and not request.trust_pickle:
             raise InputError(
-                f"the file names {', '.join(foreign)}, and loading that may run code. If you trust where it "
-                "came from, pass --trust-pickle (in Python, trust_pickle=True)."
+                f"the file names {', '.join(foreign)}, and loading that may run code. {TRUST_ADVICE}"
             )
         return skops.io.load(file, trusted=types)
 

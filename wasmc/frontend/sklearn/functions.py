@@ -9,13 +9,7 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.tabular import (
-    Data,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-)
+from wasmc.frontend.tabular import Data, Scope, Sparse, Table, converter
 from wasmc.frontend.tabular.ufuncs import UFUNCS, apply_ufunc
 from wasmc.graph import ops
 
@@ -23,7 +17,7 @@ from wasmc.graph import ops
 @converter("sklearn.FunctionTransformer")
 def function_transformer(model: Any, x: Data, scope: Scope) -> Data:
     if model.validate:
-        x = scope.checked(x.as_matrix() if isinstance(x, Table) else x)
+        x = scope.checked(x.as_matrix())
     return applied(model.func, model.kw_args, x, scope)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wasmc.base.dtypes import DType
+from wasmc.base.dtypes import Array, DType
 from wasmc.frontend.tabular import (
     MISSING,
     Categories,
@@ -38,18 +38,8 @@ def simple_imputer(model: Any, x: Data, scope: Scope) -> Data:
         result: Data = Table(tuple(filled), x.height)
         flags: Data = Table.of(ops.stack(masks, 1))
     else:
-        flags, chosen = _numeric_mask(x, model.missing_values, scope), x.select(kept)
-        if isinstance(chosen, Sparse):
-            fill = ops.cast(chosen.of_column(fills), x.dtype)
-            result = chosen.with_values(
-                ops.where(_is(chosen.values, model.missing_values), fill, chosen.values)
-            )
-        else:
-            values = chosen.dense(x.dtype)
-            values = ops.where(_is(values, model.missing_values), ops.constant(fills, x.dtype), values)
-            result = Table.of(values, [origin and replace(origin, filled=True) for origin in chosen.origins])
-            for own, value in zip(result.columns, fills, strict=True):
-                own.numbers().note([value])
+        flags = _numeric_mask(x, model.missing_values, scope)
+        result = _filled_numbers(x.select(kept), model.missing_values, fills, x.dtype)
     if not model.add_indicator:
         return result
     return hstack([result, flags.select(model.indicator_.features_)], isinstance(x, Sparse))
@@ -79,9 +69,20 @@ def _numeric_mask(x: Data, marker: Any, scope: Scope) -> Data:
     if isinstance(x, Sparse):
         mask = _is(x.values, marker)
         return replace(x, rows=ops.where(mask, x.rows, -1), values=ops.cast(mask, x.dtype))
-    for own in () if is_missing(marker) else x.columns:
-        own.numbers().note([marker])
+    if not is_missing(marker):
+        x.note([marker])
     return Table.of(_is(x.dense(), marker))
+
+
+def _filled_numbers(x: Data, marker: Any, fills: Array, dtype: DType) -> Data:
+    if isinstance(x, Sparse):
+        return x.with_values(ops.where(_is(x.values, marker), ops.cast(x.of_column(fills), dtype), x.values))
+    values = x.dense(dtype)
+    values = ops.where(_is(values, marker), ops.constant(fills, dtype), values)
+    result = Table.of(values, [origin and replace(origin, filled=True) for origin in x.origins])
+    for own, fill in zip(result.columns, fills, strict=True):
+        own.numbers().note([fill])
+    return result
 
 
 def _holds_strings(own: Column) -> bool:

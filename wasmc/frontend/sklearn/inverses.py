@@ -6,14 +6,12 @@ from typing import Any
 
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import pipeline_steps
 from wasmc.frontend.sklearn.distributions import power_inverse, quantile_inverse
 from wasmc.frontend.sklearn.functions import applied
 from wasmc.frontend.sklearn.numerics import in_place
 from wasmc.frontend.sklearn.scalers import steps_of
-from wasmc.frontend.tabular import (
-    Scope,
-    Table,
-)
+from wasmc.frontend.tabular import Scope, Table
 from wasmc.graph.core import Tensor
 
 _OPPOSITE = {Fn.ADD: Fn.SUB, Fn.SUB: Fn.ADD, Fn.MUL: Fn.DIV, Fn.DIV: Fn.MUL}
@@ -23,8 +21,8 @@ def inverse(model: Any, y: Tensor, scope: Scope) -> Tensor:
     name = type(model).__name__
     match name if type(model).__module__.startswith("sklearn.") else None:
         case "Pipeline":
-            for _, step in reversed(model.steps):
-                y = y if step is None or isinstance(step, str) else inverse(step, y, scope)
+            for _, step in reversed(pipeline_steps(model)):
+                y = inverse(step, y, scope)
             return y
         case "FunctionTransformer":
             return applied(model.inverse_func, model.inv_kw_args, Table.of(y), scope).dense()

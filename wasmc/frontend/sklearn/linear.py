@@ -10,25 +10,11 @@ import numpy as np
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import kernel
-from wasmc.frontend.sklearn.numerics import (
-    affine,
-    both_classes,
-    by_score,
-    in_place,
-    indicators,
-    inliers,
-    names,
-    raveled,
-    shares,
-)
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    converter,
-)
+from wasmc.frontend.sklearn.numerics import affine, by_score, in_place, indicators, inliers, shares
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, converter
+from wasmc.frontend.tabular.matrices import both_classes, raveled
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -42,7 +28,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def scores_of(model: Any, x: Data, scope: Scope) -> Tensor:
+def _scores(model: Any, x: Data, scope: Scope) -> Tensor:
     return affine(scope.checked(x), model.coef_.T, model.intercept_)
 
 
@@ -55,20 +41,18 @@ def scores_of(model: Any, x: Data, scope: Scope) -> Tensor:
     )
 )
 def regressor(model: Any, x: Data, scope: Scope) -> Prediction:
-    return Prediction(scores_of(model, x, scope))
+    return Prediction(_scores(model, x, scope))
 
 
 @converter(*names("SGDRegressor PassiveAggressiveRegressor"))
 def stochastic_regressor(model: Any, x: Data, scope: Scope) -> Prediction:
-    return Prediction(raveled(scores_of(model, x, scope)))
+    return Prediction(raveled(_scores(model, x, scope)))
 
 
 @converter(*names("GammaRegressor PoissonRegressor TweedieRegressor"))
 def generalized(model: Any, x: Data, scope: Scope) -> Prediction:
-    link = type(model._base_loss.link).__name__
-    return Prediction(
-        _ACTIVATIONS[{"LogLink": "exp", "IdentityLink": "identity"}[link]](scores_of(model, x, scope))
-    )
+    activation = {"LogLink": "exp", "IdentityLink": "identity"}[type(model._base_loss.link).__name__]
+    return Prediction(_ACTIVATIONS[activation](_scores(model, x, scope)))
 
 
 @converter("sklearn.KernelRidge")
@@ -79,25 +63,23 @@ def kernel_ridge(model: Any, x: Data, scope: Scope) -> Prediction:
 
 @converter(*names("LinearSVC PassiveAggressiveClassifier Perceptron"))
 def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
-    scores = raveled(scores_of(model, x, scope))
+    scores = raveled(_scores(model, x, scope))
     return Prediction(by_score(scores, model.classes_), decision_function=scores)
 
 
 @converter(*names("RidgeClassifier RidgeClassifierCV"))
 def ridge_classifier(model: Any, x: Data, scope: Scope) -> Prediction:
-    scores = raveled(scores_of(model, x, scope))
+    scores = raveled(_scores(model, x, scope))
     multilabel = model._label_binarizer.y_type_.startswith("multilabel")
-    return Prediction(
-        indicators(scores > 0) if multilabel else by_score(scores, model.classes_), None, scores
-    )
+    labels = indicators(scores > 0) if multilabel else by_score(scores, model.classes_)
+    return Prediction(labels, decision_function=scores)
 
 
 @converter(*names("LogisticRegression LogisticRegressionCV"))
 def logistic(model: Any, x: Data, scope: Scope) -> Prediction:
-    scores = raveled(scores_of(model, x, scope))
-    if getattr(model, "multi_class", "") == "ovr" or (
-        scores.rank > 1 and getattr(model, "solver", "") == "liblinear"
-    ):
+    scores = raveled(_scores(model, x, scope))
+    by_liblinear = scores.rank > 1 and getattr(model, "solver", "") == "liblinear"
+    if by_liblinear or getattr(model, "multi_class", "") == "ovr":
         raise UnsupportedError("it is one-against-rest. Wrap it in OneVsRestClassifier instead.")
     probabilities = both_classes(ops.sigmoid(scores)) if scores.rank == 1 else ops.softmax(scores)
     return Prediction(by_score(scores, model.classes_), probabilities, scores)
@@ -105,7 +87,7 @@ def logistic(model: Any, x: Data, scope: Scope) -> Prediction:
 
 @converter("sklearn.SGDClassifier")
 def stochastic_classifier(model: Any, x: Data, scope: Scope) -> Prediction:
-    scores = raveled(scores_of(model, x, scope))
+    scores = raveled(_scores(model, x, scope))
     probabilities = None
     if model.loss in ("log_loss", "modified_huber"):
         each = ops.sigmoid(scores) if model.loss == "log_loss" else (ops.clip(scores, -1, 1) + 1) / 2
@@ -130,9 +112,8 @@ def perceptron(model: Any, x: Data, scope: Scope) -> Prediction:
     if values.rank == 1:
         return Prediction(Labels.at(values > 0.5, model.classes_[[0, -1]]), both_classes(values))
     multiclass = model._label_binarizer.y_type_ == "multiclass"
-    return Prediction(
-        Labels.of_largest(values, model.classes_) if multiclass else indicators(values > 0.5), values
-    )
+    labels = Labels.of_largest(values, model.classes_) if multiclass else indicators(values > 0.5)
+    return Prediction(labels, values)
 
 
 @converter("sklearn.DummyRegressor")

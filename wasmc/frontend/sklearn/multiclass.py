@@ -9,29 +9,13 @@ import numpy as np
 
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import squared_distances
-from wasmc.frontend.sklearn.numerics import (
-    both_classes,
-    column,
-    columns,
-    indicators,
-    names,
-    one_against_rest,
-    raveled,
-    shares,
-    wide,
-)
+from wasmc.frontend.sklearn.numerics import indicators, shares
 from wasmc.frontend.sklearn.responses import first_method, labels_of, numeric, response
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-    hstack,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Sparse, Table, converter, hstack
+from wasmc.frontend.tabular.coupling import one_against_rest
+from wasmc.frontend.tabular.matrices import both_classes, column, columns, raveled, wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -90,10 +74,9 @@ def one_vs_one(model: Any, x: Data, scope: Scope) -> Prediction:
     winners = _side_by_side(numeric(member, "predict") for member in members)
     scores = one_against_rest(ops.equal(winners, 1), _binary_scores(model, members), len(model.classes_))
     if len(model.classes_) == 2:
-        return Prediction(
-            Labels.at(column(scores, 1) > _threshold(model), model.classes_), None, column(scores, 1)
-        )
-    return Prediction(Labels.of_largest(scores, model.classes_), None, scores)
+        second = column(scores, 1)
+        return Prediction(Labels.at(second > _threshold(model), model.classes_), decision_function=second)
+    return Prediction(Labels.of_largest(scores, model.classes_), decision_function=scores)
 
 
 @converter("sklearn.OutputCodeClassifier")

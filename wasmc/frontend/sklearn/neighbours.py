@@ -9,15 +9,11 @@ import numpy as np
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import distances, squared_distances
-from wasmc.frontend.sklearn.numerics import names, one_hot, raveled, shares, wide
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    converter,
-)
+from wasmc.frontend.sklearn.numerics import one_hot, shares
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, converter
+from wasmc.frontend.tabular.matrices import raveled, wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -49,12 +45,11 @@ def _smallest(apart: Tensor, count: int) -> Tensor:
 def _neighbours(model: Any, x: Data, scope: Scope) -> tuple[Tensor, Tensor]:
     """`[rows, n]` stored rows, and the weight of each."""
     apart = _distances(model, x, scope)
-    if not hasattr(model, "n_neighbors") or model.n_neighbors is None:
+    if getattr(model, "n_neighbors", None) is None:
         chosen = ops.expand(ops.iota(model.n_samples_fit_), apart.shape)
         inside = apart <= float(model.radius)
-        return chosen, wide(inside) if model.weights != "distance" else ops.where(
-            inside, _closeness(apart), 0
-        )
+        weights = ops.where(inside, _closeness(apart), 0) if model.weights == "distance" else wide(inside)
+        return chosen, weights
     if model.n_neighbors > model.n_samples_fit_:
         raise ModelError(f"it asks for {model.n_neighbors} neighbours among {model.n_samples_fit_} rows")
     chosen = _smallest(apart, model.n_neighbors)
@@ -96,9 +91,8 @@ def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
         votes = ops.reduce_sum(theirs * ops.unsqueeze(weights, 2), 1)
         best = ops.arg_reduce(Fn.MAX, votes, 1)
         if outliers is not None:
-            votes = ops.where(
-                ops.unsqueeze(lonely, 1), ops.constant(classes == outliers[i], DType.F64), votes
-            )
+            for_outlier = ops.constant(classes == outliers[i], DType.F64)
+            votes = ops.where(ops.unsqueeze(lonely, 1), for_outlier, votes)
             best = ops.where(lonely, len(classes), best)
             classes = np.append(classes, np.asarray(outliers[i]).astype(classes.dtype))
         positions.append(best)

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from wasmc.base.dims import resolve
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.functions import Fn
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    searchsorted,
-)
+from wasmc.frontend.tabular import Data, Labels, Prediction
+from wasmc.frontend.tabular.matrices import wide, width_of
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
-
-
-def names(*classes: str) -> list[str]:
-    """The registry's keys for scikit-learn's classes. One argument may hold several names."""
-    return [f"sklearn.{name}" for group in classes for name in group.split()]
 
 
 def as_array(matrix: Any) -> Array:
@@ -50,33 +40,6 @@ def affine(x: Data | Tensor, weights: Any, bias: Any = 0.0) -> Tensor:
     return ops.squeeze(product, 1) if weights.ndim == 1 else product
 
 
-def width_of(x: Tensor) -> int:
-    return resolve(x.shape[1], {})
-
-
-def column(x: Tensor, position: int) -> Tensor:
-    return ops.squeeze(ops.narrow(x, 1, position % width_of(x), 1), 1)
-
-
-def columns(x: Tensor, positions: Sequence[int] | Array) -> Tensor:
-    if np.array_equal(positions, np.arange(width_of(x))):
-        return x
-    return ops.lookup(x, ops.constant(positions, DType.I32), 1)
-
-
-def raveled(x: Tensor) -> Tensor:
-    """`[rows, 1]` as `[rows]`, and any other shape as it is."""
-    return ops.squeeze(x, 1) if x.shape[1:] == (1,) else x
-
-
-def as_matrix(x: Tensor) -> Tensor:
-    return ops.unsqueeze(x, 1) if x.rank == 1 else x
-
-
-def wide(x: Tensor) -> Tensor:
-    return ops.cast(x, DType.F64)
-
-
 def total(terms: Iterable[Tensor]) -> Tensor:
     """The float64 sum, from first to last."""
     result, *others = map(wide, terms)
@@ -90,16 +53,11 @@ def one_hot(positions: Tensor, count: int) -> Tensor:
     return wide(ops.equal(ops.unsqueeze(positions, -1), ops.iota(count)))
 
 
-def both_classes(positive: Tensor) -> Tensor:
-    return ops.stack([1 - positive, positive], 1)
-
-
 def shares(weights: Tensor, if_none: float | None = None) -> Tensor:
     """Rows that sum to 1. A row of zeros becomes `if_none`, or else equal shares."""
     sums = ops.reduce_sum(weights, 1, keepdims=True)
-    return ops.where(
-        ops.equal(sums, 0), 1 / width_of(weights) if if_none is None else if_none, weights / sums
-    )
+    fallback = 1 / width_of(weights) if if_none is None else if_none
+    return ops.where(ops.equal(sums, 0), fallback, weights / sums)
 
 
 def log_sum_exp(x: Tensor) -> Tensor:
@@ -120,37 +78,3 @@ def indicators(chosen: Tensor) -> Labels:
 
 def inliers(decision: Tensor, scores: Tensor, inside: Tensor) -> Prediction:
     return Prediction(Labels.at(inside, [-1, 1]), decision_function=decision, score_samples=scores)
-
-
-def pairwise_votes(second_wins: Tensor, count: int) -> Tensor:
-    """The votes for each class, from a 0 or 1 for each pair of classes."""
-    return affine(wide(second_wins), _pair_signs(count), np.arange(count - 1.0, -1, -1))
-
-
-def one_against_rest(second_wins: Tensor, confidences: Tensor, count: int) -> Tensor:
-    """Votes, with the summed confidences squeezed in to break their ties."""
-    summed = affine(wide(confidences), _pair_signs(count))
-    return pairwise_votes(second_wins, count) + summed / (3 * (abs(summed) + 1))
-
-
-def _pair_signs(count: int) -> Array:
-    first, second = np.triu_indices(count, 1)
-    return np.asarray(np.eye(count)[second] - np.eye(count)[first])
-
-
-def interpolate(x: Tensor, knots: Sequence[Array], heights: Sequence[Array]) -> Tensor:
-    """`numpy.interp` for each column of `x`, with its own knots and heights."""
-    x = wide(x)
-    starts = np.cumsum([0, *(len(own) + 1 for own in knots[:-1])])
-    piece = searchsorted(knots, x, right=True) + ops.constant(starts, DType.I32)
-
-    def of_piece(tables: Sequence[Array]) -> Tensor:
-        return ops.lookup(ops.constant(np.concatenate(tables), DType.F64), piece)
-
-    left, base = (of_piece([np.r_[own[:1], own] for own in tables]) for tables in (knots, heights))
-    with np.errstate(all="ignore"):
-        slopes = [
-            np.diff(np.float64(y)) / np.diff(np.float64(at)) for at, y in zip(knots, heights, strict=True)
-        ]
-    slope = of_piece([np.r_[0, own, 0] for own in slopes])
-    return ops.where(ops.equal(x, left) | ops.equal(slope, 0), base, slope * (x - left) + base)

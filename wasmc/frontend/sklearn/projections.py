@@ -10,15 +10,11 @@ import numpy as np
 from wasmc.base.dtypes import Array
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.functions import Fn
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import inner, kernel
-from wasmc.frontend.sklearn.numerics import affine, in_place, names, raveled
-from wasmc.frontend.tabular import (
-    Data,
-    Prediction,
-    Scope,
-    Sparse,
-    converter,
-)
+from wasmc.frontend.sklearn.numerics import affine, in_place
+from wasmc.frontend.tabular import Data, Prediction, Scope, Sparse, converter
+from wasmc.frontend.tabular.matrices import raveled
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -95,11 +91,8 @@ def kernel_components(model: Any, x: Data, scope: Scope) -> Tensor:
 
 @converter("sklearn.Nystroem")
 def nystroem(model: Any, x: Data, scope: Scope) -> Tensor:
-    given = {
-        name: value
-        for name, value in model._get_kernel_params().items()
-        if name in ("gamma", "degree", "coef0")
-    }
+    parameters = model._get_kernel_params()
+    given = {name: parameters[name] for name in ("gamma", "degree", "coef0") if name in parameters}
     gram = kernel(scope.checked(x), model.components_, model.kernel, **given)
     return ops.cast(affine(gram, model.normalization_.T), x.dtype)
 

@@ -9,11 +9,8 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
-from wasmc.frontend.sklearn.numerics import column, wide
-from wasmc.frontend.tabular import (
-    Labels,
-    Prediction,
-)
+from wasmc.frontend.tabular import Labels, Prediction
+from wasmc.frontend.tabular.matrices import column, wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 

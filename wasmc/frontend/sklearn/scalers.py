@@ -9,14 +9,10 @@ import numpy as np
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.functions import Fn
-from wasmc.frontend.sklearn.numerics import in_place, names, promoted, wide
-from wasmc.frontend.tabular import (
-    Data,
-    Scope,
-    Sparse,
-    Table,
-    converter,
-)
+from wasmc.frontend.sklearn.conventions import names
+from wasmc.frontend.sklearn.numerics import in_place, promoted
+from wasmc.frontend.tabular import Data, Scope, Sparse, Table, converter
+from wasmc.frontend.tabular.matrices import wide
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -24,15 +20,13 @@ from wasmc.graph.core import Tensor
 def steps_of(model: Any, dtype: DType) -> list[tuple[Fn, Array]]:
     """What a scaler does to a dense matrix of `dtype`, in place and in this order."""
     if hasattr(model, "with_std"):
-        steps = [(Fn.SUB, model.mean_)] * bool(model.with_mean) + [(Fn.DIV, model.scale_)] * bool(
-            model.with_std
-        )
-        return [(fn, np.asarray(operand, dtype.numpy)) for fn, operand in steps]
+        steps = ((model.with_mean, Fn.SUB, model.mean_), (model.with_std, Fn.DIV, model.scale_))
+        return [(fn, np.asarray(operand, dtype.numpy)) for wanted, fn, operand in steps if wanted]
     if hasattr(model, "with_centering"):
         return [(fn, v) for fn, v in ((Fn.SUB, model.center_), (Fn.DIV, model.scale_)) if v is not None]
-    return (
-        [(Fn.MUL, model.scale_), (Fn.ADD, model.min_)] if hasattr(model, "min_") else [(Fn.DIV, model.scale_)]
-    )
+    if hasattr(model, "min_"):
+        return [(Fn.MUL, model.scale_), (Fn.ADD, model.min_)]
+    return [(Fn.DIV, model.scale_)]
 
 
 @converter(*names("StandardScaler MinMaxScaler MaxAbsScaler RobustScaler"))
@@ -52,8 +46,7 @@ def scaler(model: Any, x: Data, scope: Scope) -> Data:
         else:
             scale = scale * operand if fn is Fn.DIV else scale / operand
     result = x.mapped(ops.clip(values, *limits) if limits else values, scale, shift)
-    for own in result.columns:
-        own.numbers().note([-1, 0, 0.5, 1])
+    result.note([-1, 0, 0.5, 1])
     return result
 
 
@@ -79,6 +72,5 @@ def binarized(x: Data, threshold: float) -> Data:
     ones = ops.cast(values > limit, x.dtype)
     if isinstance(x, Sparse):
         return replace(x, rows=ops.where(values > limit, x.rows, -1), values=ones)
-    for own in x.columns:
-        own.numbers().note([threshold])
+    x.note([threshold])
     return Table.of(ones)

@@ -5,14 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from wasmc.frontend.sklearn.numerics import names
-from wasmc.frontend.tabular import (
-    Data,
-    Prediction,
-    Scope,
-    Table,
-    converter,
-)
+from wasmc.frontend.sklearn.conventions import names, output_container
+from wasmc.frontend.tabular import Data, Prediction, Scope, Table, converter
 
 
 @converter(
@@ -22,10 +16,8 @@ from wasmc.frontend.tabular import (
     )
 )
 def selector(model: Any, x: Data, scope: Scope) -> Data:
-    from sklearn.utils._set_output import _get_output_config
-
-    if _get_output_config("transform", model)["dense"] == "default":
-        x = x.as_matrix() if isinstance(x, Table) else x
+    if output_container(model) == "default":
+        x = x.as_matrix()
         if not model.__sklearn_tags__().input_tags.allow_nan:
             scope.checked(x)
     kept = model.get_support(indices=True)

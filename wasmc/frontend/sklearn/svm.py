@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from wasmc.base.dtypes import Array, DType
+from wasmc.frontend.sklearn.conventions import names
 from wasmc.frontend.sklearn.distances import kernel
-from wasmc.frontend.sklearn.numerics import (
-    affine,
-    as_array,
-    inliers,
-    names,
-    one_against_rest,
-    pairwise_votes,
-    raveled,
-)
-from wasmc.frontend.tabular import (
-    Data,
-    Labels,
-    Prediction,
-    Scope,
-    converter,
-)
-from wasmc.frontend.tabular.coupling import coupled
+from wasmc.frontend.sklearn.numerics import affine, as_array, inliers
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, converter
+from wasmc.frontend.tabular.coupling import coupled, one_against_rest, pair_weights, pairwise_votes
+from wasmc.frontend.tabular.matrices import raveled
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
-
-_MIN_PROBABILITY = 1e-7
 
 
 def _decisions(model: Any, x: Data, scope: Scope, weights: Array) -> Tensor:
@@ -58,11 +43,8 @@ def one_class(model: Any, x: Data, scope: Scope) -> Prediction:
 
 @converter(*names("SVC NuSVC"))
 def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
-    count, dual = len(model.classes_), as_array(model._dual_coef_)
-    owner = np.repeat(np.arange(count), model._n_support)
-    pairs = combinations(range(count), 2)
-    weights = np.column_stack([dual[j - 1] * (owner == i) + dual[i] * (owner == j) for i, j in pairs])
-    pairwise = _decisions(model, x, scope, weights)
+    count = len(model.classes_)
+    pairwise = _decisions(model, x, scope, pair_weights(as_array(model._dual_coef_), model._n_support))
     ranking = pairwise_votes(~(pairwise > 0), count)
     decision = -raveled(pairwise) if count == 2 else pairwise
     if count > 2 and model.decision_function_shape == "ovr":
@@ -71,5 +53,5 @@ def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
     probabilities = None
     if hasattr(model, "predict_proba") and model._probA.size:
         first_wins = ops.sigmoid(-(pairwise * ops.constant(model._probA) + ops.constant(model._probB)))
-        probabilities = coupled(ops.clip(first_wins, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY), count)
+        probabilities = coupled(first_wins, count)
     return Prediction(Labels.of_largest(ranking, model.classes_), probabilities, decision)

@@ -11,6 +11,7 @@ from wasmc.base.errors import ModelError, UnsupportedError
 from wasmc.frontend.sklearn.text_pattern import portable_pattern
 from wasmc.frontend.sklearn.text_unicode import accent_tables, case_tables
 from wasmc.frontend.tabular import Data, Scope, Sparse, converter
+from wasmc.frontend.tabular.scope import NOT_FITTED
 from wasmc.graph import ops
 from wasmc.records.text.vocabulary import pack_terms
 
@@ -24,7 +25,7 @@ def count_vectorizer(model: Any, x: Data, scope: Scope) -> Sparse:
 @converter("sklearn.TfidfVectorizer")
 def tfidf_vectorizer(model: Any, x: Data, scope: Scope) -> Sparse:
     if not hasattr(model, "_tfidf"):
-        raise ModelError("it is not fitted. Call fit before compiling it.")
+        raise ModelError(NOT_FITTED)
     return _weighted(model._tfidf, count_vectorizer(model, x, scope), scope, positive=True)
 
 
@@ -37,9 +38,8 @@ def hashing_vectorizer(model: Any, x: Data, scope: Scope) -> Sparse:
 @converter("sklearn.TfidfTransformer")
 def tfidf_transformer(model: Any, x: Data, scope: Scope) -> Sparse:
     x = scope.checked(x)
-    return _weighted(
-        model, x if isinstance(x, Sparse) else Sparse.from_dense(x.dense()), scope, positive=False
-    )
+    counts = x if isinstance(x, Sparse) else Sparse.from_dense(x.dense())
+    return _weighted(model, counts, scope, positive=False)
 
 
 def text_spec(model: Any) -> dict[str, Any]:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.dtypes import Array, DType
-from wasmc.frontend.tabular.prediction import Labels, Prediction
-from wasmc.frontend.tabular.registry import converter
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.sparse import Sparse
-from wasmc.frontend.tabular.table import Data
+from wasmc.frontend.sklearn.conventions import names
+from wasmc.frontend.sklearn.numerics import inliers
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Sparse, converter
+from wasmc.frontend.tabular.matrices import raveled
 from wasmc.frontend.tabular.trees import forest_over
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -44,12 +43,7 @@ def checked_for(tree: Any, x: Data, scope: Scope) -> Data:
     return scope.checked(x, DType.F32, missing=missing)
 
 
-@converter(
-    "sklearn.DecisionTreeClassifier",
-    "sklearn.ExtraTreeClassifier",
-    "sklearn.RandomForestClassifier",
-    "sklearn.ExtraTreesClassifier",
-)
+@converter(*names("DecisionTreeClassifier ExtraTreeClassifier RandomForestClassifier ExtraTreesClassifier"))
 def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
     counts = np.atleast_1d(model.n_classes_)
     shares = _mean(model, x, scope, np.arange(counts.max()) < counts[:, None])
@@ -61,15 +55,10 @@ def classifier(model: Any, x: Data, scope: Scope) -> Prediction:
     return Prediction(Labels(ops.stack(best, 1), tuple(model.classes_)), parts)
 
 
-@converter(
-    "sklearn.DecisionTreeRegressor",
-    "sklearn.ExtraTreeRegressor",
-    "sklearn.RandomForestRegressor",
-    "sklearn.ExtraTreesRegressor",
-)
+@converter(*names("DecisionTreeRegressor ExtraTreeRegressor RandomForestRegressor ExtraTreesRegressor"))
 def regressor(model: Any, x: Data, scope: Scope) -> Prediction:
     mean = _mean(model, x, scope, np.ones((model.n_outputs_, 1), bool))
-    return Prediction(ops.squeeze(mean, 1) if model.n_outputs_ == 1 else mean)
+    return Prediction(raveled(mean))
 
 
 def _mean(model: Any, x: Data, scope: Scope, wanted: Array) -> Tensor:
@@ -96,12 +85,8 @@ def isolation_forest(model: Any, x: Data, scope: Scope) -> Prediction:
     typical = len(trees) * float(_average_path_length([model._max_samples])[0])
     relative = depths / typical if typical else depths * 0 + 1
     scores = -ops.power(2, -relative)
-    decision = scores - float(model.offset_)
-    return Prediction(
-        Labels.at(~_is_outlier(relative, float(model.offset_)), [-1, 1]),
-        decision_function=decision,
-        score_samples=scores,
-    )
+    offset = float(model.offset_)
+    return inliers(scores - offset, scores, ~_is_outlier(relative, offset))
 
 
 def _is_outlier(relative: Tensor, offset: float) -> Tensor:
@@ -119,8 +104,8 @@ def embedding(model: Any, x: Data, scope: Scope) -> Data | Tensor:
     trees: list[Tree] = []
     width = 0
     for member, leaves in zip(model.estimators_, model.one_hot_encoder_.categories_, strict=True):
-        column = width + np.searchsorted(leaves, np.arange(member.tree_.node_count))
-        trees.append(tree_of(member, column[:, None], group=len(trees)))
+        positions = width + np.searchsorted(leaves, np.arange(member.tree_.node_count))
+        trees.append(tree_of(member, positions[:, None], group=len(trees)))
         width += len(leaves)
     x = checked_for(model.estimators_[0], x, scope)
     hot = ops.cast(forest_over(x, trees, np.zeros((len(trees), 1)), DType.F32), DType.I32)

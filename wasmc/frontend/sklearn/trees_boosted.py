@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from wasmc.base.dtypes import Array, DType
+from wasmc.base.dtypes import DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.base.functions import Fn
 from wasmc.frontend.sklearn.trees import is_plain_tree, tree_of
-from wasmc.frontend.tabular.prediction import Labels, Prediction
-from wasmc.frontend.tabular.registry import converter
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.sparse import Sparse
-from wasmc.frontend.tabular.table import Data, Table
+from wasmc.frontend.tabular import Data, Labels, Prediction, Scope, Sparse, Table, converter
+from wasmc.frontend.tabular.matrices import both_classes, column
 from wasmc.frontend.tabular.trees import forest_over, with_codes
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -30,16 +27,12 @@ def gradient_boosting(model: Any, x: Data, scope: Scope) -> Prediction:
         for group, member in enumerate(stage)
     ]
     if model.init is None or isinstance(model.init, str):
-        raw = forest_over(x, trees, _constant_start(model, x.width).T, DType.F32)
+        start = model._raw_predict_init(np.zeros((1, x.width), np.float32))
+        raw = forest_over(x, trees, start.T, DType.F32)
     else:
         zeros = np.zeros((model.estimators_.shape[1], 1))
         raw = _start(model, x, scope) + forest_over(x, trees, zeros, DType.F32)
     return _through_link(model, raw, zero_is_positive=True)
-
-
-def _constant_start(model: Any, width: int) -> Array:
-    start: Array = model._raw_predict_init(np.zeros((1, width), np.float32))
-    return start
 
 
 def _start(model: Any, x: Data, scope: Scope) -> Tensor:
@@ -102,7 +95,7 @@ def _through_link(model: Any, raw: Tensor, zero_is_positive: bool) -> Prediction
     if hasattr(model, "classes_"):
         positive = ops.sigmoid(score * _steepness(model))
         labels = Labels.at(score >= 0 if zero_is_positive else score > 0, model.classes_)
-        return Prediction(labels, ops.stack([1 - positive, positive], 1), score)
+        return Prediction(labels, both_classes(positive), score)
     if link not in ("IdentityLink", "LogLink"):
         raise UnsupportedError(f"its loss has the link {link}")
     return Prediction(ops.exp(score) if link == "LogLink" else score)
@@ -133,7 +126,7 @@ def adaboost_classifier(model: Any, x: Data, scope: Scope) -> Prediction:
     votes = votes / float(model.estimator_weights_.sum())
     if count > 2:
         return Prediction(Labels.of_largest(votes, model.classes_), ops.softmax(votes / (count - 1)), votes)
-    lead = ops.squeeze(ops.narrow(votes, 1, 1, 1) - ops.narrow(votes, 1, 0, 1), 1)
+    lead = column(votes, 1) - column(votes, 0)
     return Prediction(Labels.at(lead > 0, model.classes_), ops.softmax(ops.stack([-lead, lead], 1) / 2), lead)
 
 

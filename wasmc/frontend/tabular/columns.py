@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
+from wasmc.frontend.tabular.matrices import column
 from wasmc.frontend.tabular.search import searchsorted
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -20,6 +21,13 @@ from wasmc.records.schema import UNSEEN as UNSEEN
 from wasmc.records.schema import Kind
 
 MISSING = -2
+TEXTUAL = ("category", "object", "str", "string")
+"""The types of pandas that may hold strings."""
+
+
+def numpy_name(dtype_name: str) -> str:
+    """NumPy's name for one of pandas' masked types, such as "Int8"."""
+    return dtype_name.lower().replace("boolean", "bool")
 
 
 class Vocabulary:
@@ -96,8 +104,9 @@ class Numbers:
     @property
     def values(self) -> Tensor:
         """`[rows]`, as float32 if `dtype` is, and otherwise as float64."""
-        column = ops.squeeze(ops.narrow(self.matrix, 1, self.position, 1), 1)
-        return ops.cast(column, DType.F32 if self.dtype == np.float32 else DType.F64)
+        return ops.cast(
+            column(self.matrix, self.position), DType.F32 if self.dtype == np.float32 else DType.F64
+        )
 
     def numbers(self) -> Numbers:
         return self
@@ -171,15 +180,20 @@ class Input:
     def origin(self) -> Origin:
         return Origin(self.field)
 
+    @property
+    def values(self) -> Tensor:
+        """`[rows]`, as the encoder writes them. Reading these decides nothing."""
+        return column(self.records, self.position)
+
     def numbers(self) -> Numbers:
         self.field.use_as("number")
-        name = self.field.dtype.lower().replace("boolean", "bool")
+        name = numpy_name(self.field.dtype)
         exact = name in {dtype.value for dtype in DType} - {"float16"}
         return Numbers(self.records, self.position, np.dtype(name if exact else np.float64), self.origin)
 
     def categories(self) -> Categories:
         self.field.use_as("category")
-        x = ops.squeeze(ops.narrow(self.records, 1, self.position, 1), 1)
+        x = self.values
         codes = ops.where(ops.isnan(x), MISSING, ops.cast(x, DType.I32))
         return Categories(codes, self.field.vocabulary, self.origin)
 

@@ -1,10 +1,12 @@
-"""Probabilities of classes from those of their pairs, as libsvm finds them."""
+"""Results for classes from those for their pairs `i < j`, as libsvm finds them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from wasmc.base.dtypes import DType
+from wasmc.base.dtypes import Array, DType
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 from wasmc.graph.primitives.checks import Culprit
@@ -12,8 +14,35 @@ from wasmc.graph.primitives.checks import Culprit
 _SWEEPS = 8  # a run fails if they are too few; random chances need up to five
 
 
+def pair_weights(duals: Array, vectors_per_class: Sequence[int] | Array) -> Array:
+    """`[support vectors, pairs]`, from libsvm's `[classes - 1, support vectors]` coefficients."""
+    count = len(vectors_per_class)
+    first, second = np.triu_indices(count, 1)
+    owner = np.repeat(np.arange(count), vectors_per_class)[:, None]
+    return np.where(owner == first, duals[second - 1].T, np.where(owner == second, duals[first].T, 0))
+
+
+def pairwise_votes(second_wins: Tensor, count: int) -> Tensor:
+    """The votes for each class, from a 0 or 1 for each pair of classes."""
+    return _margins(second_wins, count) + ops.constant(np.arange(count - 1.0, -1, -1))
+
+
+def one_against_rest(second_wins: Tensor, confidences: Tensor, count: int) -> Tensor:
+    """Votes, with the summed confidences squeezed in to break their ties."""
+    summed = _margins(confidences, count)
+    return pairwise_votes(second_wins, count) + summed / (3 * (abs(summed) + 1))
+
+
+def _margins(by_pair: Tensor, count: int) -> Tensor:
+    """Each pair's value counts for its second class, and against its first."""
+    first, second = np.triu_indices(count, 1)
+    return ops.matmul(
+        ops.cast(by_pair, DType.F64), ops.constant(np.eye(count)[second] - np.eye(count)[first])
+    )
+
+
 def coupled(first_wins: Tensor, count: int) -> Tensor:
-    """float64 `[rows, count]`, from the chance that the first class of each pair `i < j` beats the second.
+    """float64 `[rows, count]`, from the chance that the first class of each pair beats the second.
 
     The second method of Wu, Lin and Weng. libsvm stops long before the exact solution, so its steps count.
     """

@@ -14,6 +14,7 @@ from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
 from wasmc.frontend.tabular.columns import Field, Input
 from wasmc.frontend.tabular.gating import with_costly_outputs_gated
+from wasmc.frontend.tabular.matrices import width_of
 from wasmc.frontend.tabular.prediction import Labels, Prediction
 from wasmc.frontend.tabular.registry import METHODS, entry_for
 from wasmc.frontend.tabular.samples import fields_for
@@ -106,22 +107,25 @@ def call_original(model: Any, method: str, data: Any) -> Any:
 
 def _column(field: Field) -> Column:
     words = tuple(field.vocabulary.codes)
-    marks = field.levels[:1] or np.concatenate([[], *field.landmarks])
-    example = float(marks[0] if field.levels else f"{np.median(marks):.3g}") if len(marks) else 1.0
-    return Column(
-        field.name, field.kind, words, field.missing, field.infinite, field.unseen, example, field.dtype
-    )
+    accepts = (field.missing, field.infinite, field.unseen)
+    return Column(field.name, field.kind, words, *accepts, _example(field), field.dtype)
+
+
+def _example(field: Field) -> float:
+    if field.levels:
+        return float(field.levels[0])
+    marks = np.concatenate([[], *field.landmarks])
+    return float(f"{np.median(marks):.3g}") if len(marks) else 1.0
 
 
 def _output(name: str, result: Tensor | Labels | Data | tuple[Tensor, ...]) -> tuple[Method, Tensor]:
     if isinstance(result, Labels):
         dtype = np.result_type(*result.classes)
         labels = tuple(map(_labels, result.classes))
-        return Method(
-            name, result.positions.rank, labels, dtype.name if dtype.kind in "biuf" else "object"
-        ), result.positions
+        label_dtype = dtype.name if dtype.kind in "biuf" else "object"
+        return Method(name, result.positions.rank, labels, label_dtype), result.positions
     if isinstance(result, tuple):
-        widths = tuple(dims.resolve(x.shape[1], {}) for x in result)
+        widths = tuple(map(width_of, result))
         return Method(name, 2, splits=widths), ops.concat([ops.cast(x, DType.F64) for x in result], 1)
     if isinstance(result, Tensor):
         return Method(name, result.rank), result if result.dtype.is_float else ops.cast(result, DType.F64)

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from wasmc.base.errors import UnsupportedError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_ColumnsHook = Callable[[Any, Sequence[str] | None], Sequence[str] | int | None]
+_CallHook = Callable[[Any, str, Any], Any]
 
 _FRONTENDS = {
     "sklearn": "wasmc.frontend.sklearn",
@@ -29,17 +31,15 @@ _TRAINING = frozenset(
 @dataclass(frozen=True)
 class Entry:
     convert: Callable[..., Any]
-    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int | None] | None
-    call: Callable[[Any, str, Any], Any] | None
+    columns: _ColumnsHook | None
+    call: _CallHook | None
 
 
 _ENTRIES: dict[type | str, Entry] = {}
 
 
 def converter(
-    *classes: type | str,
-    columns: Callable[[Any, Sequence[str] | None], Sequence[str] | int | None] | None = None,
-    call: Callable[[Any, str, Any], Any] | None = None,
+    *classes: type | str, columns: _ColumnsHook | None = None, call: _CallHook | None = None
 ) -> Callable[[_Function], _Function]:
     """Registers `function(model, x, scope)` for classes, given as such or as "package.ClassName".
 

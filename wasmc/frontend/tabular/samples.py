@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,31 +17,48 @@ from wasmc.records.schema import Form
 _INSPECTED = 100_000
 
 
+@dataclass(frozen=True)
+class _Seen:
+    """What a sample shows."""
+
+    fields: list[Field]
+    shape: tuple[int, ...] | None
+    """None if there is no sample."""
+    named: bool = False
+
+
 def fields_for(model: Any, sample: Any) -> tuple[list[Field], Form]:
-    seen, shape, named = _describe(sample)
-    names = [field.name for field in seen] if named else None
-    columns = input_columns(model, names)
+    seen = _describe(sample)
+    columns = input_columns(model, [field.name for field in seen.fields] if seen.named else None)
     if columns is None:
-        if shape is None or len(shape) == 1 or (shape[1] == 1 and seen[0].holds_strings):
-            return [seen[0] if named else replace(seen[0] if seen else Field(""), name="text")], "single"
-        columns = len(seen)
+        if seen.shape is None:
+            return [Field("text")], "single"
+        if len(seen.shape) == 1 or (seen.shape[1] == 1 and seen.fields[0].holds_strings):
+            return [seen.fields[0] if seen.named else replace(seen.fields[0], name="text")], "single"
+        columns = len(seen.fields)
     if not isinstance(columns, int):
-        if not named and len(seen) == len(columns):
-            seen = [replace(field, name=str(name)) for field, name in zip(seen, columns, strict=True)]
-        by_name = {field.name: field for field in seen}
-        return [by_name.get(str(name)) or Field(str(name)) for name in columns], "named"
-    if shape is not None and len(seen) != columns:
-        raise InputError(f"the model takes {columns} columns, and the sample has the shape {list(shape)}")
-    fields = seen or [Field(str(i)) for i in range(columns)]
-    return fields, "named" if named else "sparse" if hasattr(sample, "tocsr") else "positional"
+        return _by_name([str(name) for name in columns], seen), "named"
+    if seen.shape is None:
+        return [Field(str(i)) for i in range(columns)], "positional"
+    if len(seen.fields) != columns:
+        raise InputError(
+            f"the model takes {columns} columns, and the sample has the shape {list(seen.shape)}"
+        )
+    return seen.fields, "named" if seen.named else "sparse" if hasattr(sample, "tocsr") else "positional"
 
 
-def _describe(sample: Any) -> tuple[list[Field], tuple[int, ...] | None, bool]:
-    """The sample's columns, its shape, and whether the columns have names."""
+def _by_name(names: list[str], seen: _Seen) -> list[Field]:
+    if not seen.named and len(seen.fields) == len(names):
+        return [replace(field, name=name) for field, name in zip(seen.fields, names, strict=True)]
+    known = {field.name: field for field in seen.fields}
+    return [known.get(name) or Field(name) for name in names]
+
+
+def _describe(sample: Any) -> _Seen:
     if sample is None:
-        return [], None, False
+        return _Seen([], None)
     if hasattr(sample, "tocsr"):
-        return [Field(str(i), sample.dtype.name) for i in range(sample.shape[1])], sample.shape, False
+        return _Seen([Field(str(i), sample.dtype.name) for i in range(sample.shape[1])], sample.shape)
     if isinstance(sample, list | tuple) and sample and all(isinstance(row, Mapping) for row in sample):
         sample = {name: [row.get(name) for row in sample] for name in sample[0]}
     if isinstance(sample, Mapping) or hasattr(sample, "columns"):
@@ -50,14 +67,14 @@ def _describe(sample: Any) -> tuple[list[Field], tuple[int, ...] | None, bool]:
             raise InputError(f"the sample has the column {max(keys, key=keys.count)!r} twice")
         fields = [_field(str(key), sample[key]) for key in keys]
         count = np.size(sample[keys[0]]) if keys else 0
-        return fields, (count, len(keys)), all(isinstance(key, str) for key in keys)
+        return _Seen(fields, (count, len(keys)), named=all(isinstance(key, str) for key in keys))
     array = np.asarray(sample, None if hasattr(sample, "dtype") else object)
     if array.ndim not in (1, 2) or not array.size:
         raise InputError(
             "the sample must be a DataFrame, a matrix, or a list of records or texts, with at least one row"
         )
     columns = [sample] if array.ndim == 1 else array.T if hasattr(sample, "dtype") else array.T.tolist()
-    return [_field(str(i), values) for i, values in enumerate(columns)], array.shape, False
+    return _Seen([_field(str(i), values) for i, values in enumerate(columns)], array.shape)
 
 
 def _field(name: str, values: Any) -> Field:

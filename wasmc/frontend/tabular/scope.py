@@ -25,6 +25,8 @@ from wasmc.records.schema import TextInput
 
 _Data = TypeVar("_Data", bound=Data)
 
+NOT_FITTED = "it is not fitted. Call fit before compiling it."
+
 
 @dataclass
 class Collected:
@@ -51,12 +53,11 @@ class Scope:
 
     def convert(self, model: Any, x: Data, name: str = "") -> Prediction:
         """Converts a child. An `UnsupportedError` or `ModelError` from its converter gets its path."""
-        return self._convert(model, x, name, False)
+        return self._convert(model, x, name, transforms_only=False)
 
     def _convert(self, model: Any, x: Data, name: str, transforms_only: bool) -> Prediction:
-        child = Scope(
-            self.collected, (*self.path, name) if name else self.path, type(model).__name__, transforms_only
-        )
+        path = (*self.path, name) if name else self.path
+        child = Scope(self.collected, path, type(model).__name__, transforms_only)
         try:
             if len(child.path) > MAX_NESTING:
                 raise UnsupportedError(f"steps nest more than {MAX_NESTING} deep")
@@ -82,7 +83,7 @@ class Scope:
 
     def transform(self, model: Any, x: Data, name: str = "") -> Data:
         """Converts a child that must have `transform`."""
-        result = self._convert(model, x, name, True).transform
+        result = self._convert(model, x, name, transforms_only=True).transform
         if result is None:
             raise UnsupportedError(f"the transform of {type(model).__name__} is not supported")
         return Table.of(result) if isinstance(result, Tensor) else result
@@ -107,14 +108,14 @@ class Scope:
         if missing and infinite:
             return x
         values = ops.cast(x.values, dtype or x.dtype) if isinstance(x, Sparse) else x.dense(dtype)
-        size, infinity = abs(values), float("inf")
-        valid = (
-            ops.equal(size, size)
-            if infinite
-            else ops.not_equal(size, infinity)
-            if missing
-            else size < infinity
-        )
+        large = "infinite" if values.dtype is DType.F64 else "infinite (in float32)"
+        size = abs(values)
+        if infinite:
+            valid, refused = ops.equal(size, size), "missing"
+        elif missing:
+            valid, refused = ops.not_equal(size, np.inf), large
+        else:
+            valid, refused = size < np.inf, f"missing or {large}"
         if isinstance(x, Sparse):
             valid = ops.equal(x.reduce_rows(ops.cast(~valid, DType.I32), Fn.MAX), 0)
         else:
@@ -123,8 +124,6 @@ class Scope:
                 origin.field.infinite &= infinite
             if values.dtype is DType.F64 and all(map(_is_raw, x.columns)):
                 return x  # the encoder refuses them
-        large = "infinite" if values.dtype is DType.F64 else "infinite (in float32)"
-        refused = "missing" if infinite else large if missing else f"missing or {large}"
         self.require(valid, f"does not accept {refused} values")
         return x
 
@@ -142,13 +141,10 @@ class Scope:
                 return counts
         name = f"text{len(self.collected.texts)}"
         parts = {"rows": DType.I32, "columns": DType.I32, "values": DType.F64}
-        rows, columns, values = (
-            ops.parameter(f"{name}.{p}", t, [f"{name}_entries"]) for p, t in parts.items()
-        )
-        self.collected.texts.append(
-            (TextInput(name, column.position, spec), Sparse(rows, columns, values, x.height, width))
-        )
-        return self.collected.texts[-1][1]
+        entries = [ops.parameter(f"{name}.{part}", own, [f"{name}_entries"]) for part, own in parts.items()]
+        counts = Sparse(entries[0], entries[1], entries[2], x.height, width)
+        self.collected.texts.append((TextInput(name, column.position, spec), counts))
+        return counts
 
 
 def _is_raw(column: Column) -> bool:
@@ -169,8 +165,11 @@ def _check_fitted(model: Any, x: Data) -> None:
             check_is_fitted(model)
         except NotFittedError:
             if getattr(model, "vocabulary", None) is None:  # a vectorizer with a given one needs no fit
-                raise ModelError("it is not fitted. Call fit before compiling it.") from None
-    expected = getattr(model, "__dict__", {}).get("n_features_in_", x.width)
+                raise ModelError(NOT_FITTED) from None
+    check_width(x, getattr(model, "__dict__", {}).get("n_features_in_", x.width))
+
+
+def check_width(x: Data, expected: int) -> None:
     if expected != x.width:
         raise ModelError(f"it was fitted on {expected} columns, and gets {x.width}")
 
@@ -182,10 +181,10 @@ def _tensors(prediction: Prediction) -> list[Tensor]:
             found += dict.fromkeys(column.matrix for column in result.columns if hasattr(column, "matrix"))
         elif isinstance(result, Sparse):
             found.append(result.values)
+        elif isinstance(result, Labels):
+            found.append(result.positions)
+        elif isinstance(result, tuple):
+            found += result
         elif result is not None:
-            found += (
-                result
-                if isinstance(result, tuple)
-                else [result.positions if isinstance(result, Labels) else result]
-            )
+            found.append(result)
     return found

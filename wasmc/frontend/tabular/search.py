@@ -1,4 +1,4 @@
-"""Finds values in sorted tables."""
+"""Finds values in sorted tables, and interpolates between their entries."""
 
 from __future__ import annotations
 
@@ -36,3 +36,20 @@ def searchsorted(edges: Sequence[Array], x: Tensor, right: bool = False) -> Tens
         step = 1 << bit
         found = found + ops.cast(above(x, ops.lookup(flat, found + (step - 1))), DType.I32) * step
     return found - start
+
+
+def interpolate(x: Tensor, knots: Sequence[Array], heights: Sequence[Array]) -> Tensor:
+    """`numpy.interp` for each column of `x`, with its own knots and heights."""
+    x = ops.cast(x, DType.F64)
+    starts = np.cumsum([0, *(len(own) + 1 for own in knots[:-1])])
+    piece = searchsorted(knots, x, right=True) + ops.constant(starts, DType.I32)
+
+    def of_piece(tables: Sequence[Array]) -> Tensor:
+        return ops.lookup(ops.constant(np.concatenate(tables), DType.F64), piece)
+
+    left, base = (of_piece([np.r_[own[:1], own] for own in tables]) for tables in (knots, heights))
+    with np.errstate(all="ignore"):
+        pairs = zip(knots, heights, strict=True)
+        slopes = [np.diff(np.float64(y)) / np.diff(np.float64(at)) for at, y in pairs]
+    slope = of_piece([np.r_[0, own, 0] for own in slopes])
+    return ops.where(ops.equal(x, left) | ops.equal(slope, 0), base, slope * (x - left) + base)

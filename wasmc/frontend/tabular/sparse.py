@@ -10,6 +10,7 @@ import numpy as np
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.functions import Fn
+from wasmc.frontend.tabular.matrices import width_of
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
 
@@ -31,19 +32,25 @@ class Sparse:
     def from_rows(columns: Tensor, values: Tensor, stored: Tensor, width: int) -> Sparse:
         """From `[rows, n]` tensors, or ones that broadcast to the shape of `stored`."""
         rows = ops.where(stored, ops.positions_along(stored, 0), -1)
-        flat = (ops.reshape(ops.expand(x, stored.shape), (stored.size,)) for x in (rows, columns, values))
-        return Sparse(next(flat), next(flat), next(flat), stored.shape[0], width)
+
+        def flat(x: Tensor) -> Tensor:
+            return ops.reshape(ops.expand(x, stored.shape), (stored.size,))
+
+        return Sparse(flat(rows), flat(columns), flat(values), stored.shape[0], width)
 
     @staticmethod
     def from_dense(x: Tensor) -> Sparse:
         """As SciPy does it: zeros are not stored."""
-        width = x.shape[1]
-        assert isinstance(width, int)
+        width = width_of(x)
         return Sparse.from_rows(ops.iota(width), x, ops.not_equal(x, 0), width)
 
     @property
     def dtype(self) -> DType:
         return self.values.dtype
+
+    def as_matrix(self) -> Sparse:
+        """Unlike a `Table`, it is one already."""
+        return self
 
     def with_values(self, values: Tensor) -> Sparse:
         return replace(self, values=values)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import Array, DType
 from wasmc.frontend.tabular.columns import Column, Input, Numbers, Origin
+from wasmc.frontend.tabular.matrices import width_of
 from wasmc.frontend.tabular.sparse import Sparse, merge
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -32,12 +33,11 @@ class Table:
         """From a `[rows, width]` or `[rows]` tensor of any type."""
         if x.rank == 1:
             return replace(Table.of(ops.unsqueeze(x, 1), origins), flat=True)
-        height, width = x.shape
-        assert isinstance(width, int)
-        held, dtype = x if x.dtype.is_float else ops.cast(x, DType.F64), x.dtype.numpy
-        return Table(
-            tuple(Numbers(held, i, dtype, origins[i] if origins else None) for i in range(width)), height
+        held = x if x.dtype.is_float else ops.cast(x, DType.F64)
+        columns = (
+            Numbers(held, i, x.dtype.numpy, origins[i] if origins else None) for i in range(width_of(x))
         )
+        return Table(tuple(columns), x.shape[0])
 
     @property
     def width(self) -> int:
@@ -56,6 +56,11 @@ class Table:
     def select(self, positions: Sequence[int] | Array) -> Table:
         names = None if self.names is None else tuple(self.names[i] for i in positions)
         return Table(tuple(self.columns[i] for i in positions), self.height, names)
+
+    def note(self, landmarks: ArrayLike) -> None:
+        """Tells verification of values that matter in every column."""
+        for column in self.columns:
+            column.numbers().note(landmarks)
 
     def mapped(self, values: Tensor, scale: ArrayLike = np.nan, shift: ArrayLike = 0.0) -> Table:
         """The table of `values`, which are missing where this one is.

@@ -10,8 +10,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from wasmc.base.errors import InputError
-from wasmc.frontend.files import Format, identify
-from wasmc.frontend.readers import is_saved_model, naming, package_of
+from wasmc.frontend.files import Format
+from wasmc.frontend.readers import format_of, naming, package_of
 from wasmc.frontend.tabular.model import call_original
 from wasmc.frontend.tabular.registry import METHODS
 from wasmc.frontend.traced import estimators
@@ -44,7 +44,7 @@ def stage(model: object) -> Any:
 
 
 def _loaded(path: Path) -> Any:
-    found = Format.KERAS if is_saved_model(path) else identify(path)
+    found = format_of(path)
     if found in _GUARDED_LOADERS:
         return resolve_name(_GUARDED_LOADERS[found])(path, trusted=False)
     if found not in _LOADERS:
@@ -69,9 +69,8 @@ class Stage:
     def __call__(self, *args: Any, **options: Any) -> Any:
         if self._network:
             return self._network.call("__call__", *args, **options)
-        return (rebound(self.__wrapped__) if holds_traced([args, options]) else self.__wrapped__)(
-            *args, **options
-        )
+        function = rebound(self.__wrapped__) if holds_traced([args, options]) else self.__wrapped__
+        return function(*args, **options)
 
     def __getitem__(self, key: Any) -> Any:
         return Stage(self.__wrapped__[key])

@@ -116,10 +116,8 @@ def _categories(stored: Any, version: tuple[int, ...]) -> StoredCategories | Non
 
 def _tree(stored: Any, group: int, scale: float, width: int) -> Tree:
     left, right = np.array(stored["left_children"], int), np.array(stored["right_children"], int)
-    feature, numbers = (
-        np.array(stored["split_indices"], int),
-        np.array(stored["split_conditions"], np.float32),
-    )
+    feature = np.array(stored["split_indices"], int)
+    numbers = np.array(stored["split_conditions"], np.float32)
     missing_left = np.array(stored["default_left"], bool)
     if (feature[left >= 0] >= width).any():
         raise ValueError(f"a split reads a feature that is not among its {width} columns")
@@ -127,9 +125,8 @@ def _tree(stored: Any, group: int, scale: float, width: int) -> Tree:
     if length == 1:
         values = numbers[:, None]
     elif "leaf_weights" in stored:  # a leaf's right child is its row
-        values = np.array(stored["leaf_weights"], np.float32).reshape(-1, length)[
-            np.where(left < 0, right, 0)
-        ]
+        leaves = np.array(stored["leaf_weights"], np.float32).reshape(-1, length)
+        values = leaves[np.where(left < 0, right, 0)]
     else:
         values = np.array(stored["base_weights"], np.float32).reshape(-1, length)
 

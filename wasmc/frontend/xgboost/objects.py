@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.errors import ModelError
-from wasmc.frontend.tabular.prediction import Prediction
-from wasmc.frontend.tabular.registry import converter
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.table import Data
+from wasmc.frontend.tabular import Data, Prediction, Scope, converter
+from wasmc.frontend.tabular.scope import NOT_FITTED
 from wasmc.frontend.xgboost import ubjson
 from wasmc.frontend.xgboost.document import Document, read_document
 from wasmc.frontend.xgboost.prediction import predictions
@@ -48,7 +46,7 @@ def booster(model: Any, x: Data, scope: Scope) -> Prediction:
 
 def _wrapper_columns(model: Any, sample_names: Sequence[str] | None) -> Sequence[str] | int:
     if not model.__sklearn_is_fitted__():
-        raise ModelError(f"{type(model).__name__}: it is not fitted. Call fit before compiling it.")
+        raise ModelError(f"{type(model).__name__}: {NOT_FITTED}")
     return _columns(model.get_booster(), sample_names)
 
 

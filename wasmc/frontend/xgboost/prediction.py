@@ -9,11 +9,9 @@ import numpy as np
 
 from wasmc.base.dtypes import DType
 from wasmc.base.errors import ModelError, UnsupportedError
-from wasmc.frontend.tabular.columns import UNSEEN, Column, Input
-from wasmc.frontend.tabular.prediction import Labels, Prediction
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.sparse import Sparse
-from wasmc.frontend.tabular.table import Data, Table
+from wasmc.frontend.tabular import UNSEEN, Column, Data, Input, Labels, Prediction, Scope, Sparse, Table
+from wasmc.frontend.tabular.matrices import both_classes, raveled
+from wasmc.frontend.tabular.scope import check_width
 from wasmc.frontend.tabular.trees import category_codes, forest_over, with_codes
 from wasmc.frontend.xgboost.document import Document, StoredCategories
 from wasmc.frontend.xgboost.objectives import margin_of, result_of, softmax
@@ -25,22 +23,20 @@ def predictions(
     document: Document, x: Data, scope: Scope, wrapper: str | None, missing: float = np.nan
 ) -> Prediction:
     """What the scikit-learn `wrapper` of that kind returns, or without one the booster."""
-    if x.width != document.width:
-        raise ModelError(f"it was trained on {document.width} columns, and gets {x.width}")
+    check_width(x, document.width)
     if isinstance(x, Table):
         x = _encoded(document, x, scope)
     if wrapper is None or document.weights is not None:  # these go through a DMatrix
         x = scope.checked(x, DType.F32, missing=True, infinite=bool(np.isinf(missing)))
     margins = _margins(document, x, wrapper is not None, missing)
-    result = result_of(document.objective, margins)
-    single = ops.squeeze(result, 1) if result.shape[1] == 1 else None
+    result = raveled(result_of(document.objective, margins))
     if wrapper != "classifier":
-        return Prediction(result if single is None else single)
+        return Prediction(result)
     classes = np.arange(max(len(document.base_score), 2))
     if document.objective == "multi:softmax":
         return Prediction(Labels.of_largest(margins, classes), softmax(margins))
-    if single is not None:
-        return Prediction(Labels.at(single > 0.5, classes), ops.stack([1 - single, single], 1))
+    if result.rank == 1:
+        return Prediction(Labels.at(result > 0.5, classes), both_classes(result))
     if document.objective == "multi:softprob" and len(classes) > 2:
         return Prediction(Labels.of_largest(result, classes), result)
     return Prediction(ops.cast(result > 0.5, DType.F64), result)

@@ -10,10 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wasmc.base.errors import ModelError
-from wasmc.frontend.tabular.prediction import Prediction
-from wasmc.frontend.tabular.registry import converter
-from wasmc.frontend.tabular.scope import Scope
-from wasmc.frontend.tabular.table import Data
+from wasmc.frontend.tabular import Data, Prediction, Scope, converter
 from wasmc.frontend.xgboost import ubjson
 from wasmc.frontend.xgboost.document import Document, read_document
 from wasmc.frontend.xgboost.objects import call_booster

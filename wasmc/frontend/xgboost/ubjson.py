@@ -47,7 +47,8 @@ class _Reader:
                 raise ModelError(f"it is damaged: the typed array at byte {self.at:,} holds no numbers")
             return self.numbers(kind, count)
         items: list[tuple[str, Any]] = []
-        while not self.accept(b"}" if keyed else b"]") if count is None else len(items) < count:
+        closing = b"}" if keyed else b"]"
+        while len(items) != count and not (count is None and self.accept(closing)):
             items.append((self.text() if keyed else "", self.value(self.take(1), depth)))
         return dict(items) if keyed else [value for _, value in items]
 

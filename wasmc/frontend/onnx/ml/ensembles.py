@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.arguments import one_of
-from wasmc.frontend.onnx.ml.nodes import LEAF, MEMBER, MODES, Nodes, trees_of
+from wasmc.frontend.onnx.ml.nodes import LEAF, MEMBER, MODES, Nodes, Weights, trees_of
 from wasmc.frontend.onnx.ml.scores import ML, TRANSFORMS, array, labels_at, matrix, transformed
 from wasmc.frontend.onnx.registry import operator
 from wasmc.graph import ops
@@ -41,15 +42,15 @@ def classifier(
     x: Tensor, *, classlabels_int64s: Sequence[int], post_transform: str = "NONE", **stored: Any
 ) -> tuple[Tensor, Tensor]:
     (nodes, roots), base = _numbered_nodes(stored, "class"), _numbers(stored, "base_values")
-    leaves, classes, weights = nodes.weights
-    one_score = len(classlabels_int64s) == 2 and len(np.unique(classes)) == 1
+    weights = nodes.weights
+    one_score = len(classlabels_int64s) == 2 and len(np.unique(weights.targets)) == 1
     if one_score:  # it is that of the second class, whichever class the weights name
-        nodes, base = replace(nodes, weights=(leaves, classes * 0, weights)), base[:1]
+        nodes, base = replace(nodes, weights=replace(weights, targets=weights.targets * 0)), base[:1]
     scores = _scores(matrix(x), nodes, roots, 1 if one_score else len(classlabels_int64s), "SUM")
     if len(base):
         scores += ops.constant(base, scores.dtype)
     if one_score:
-        is_share = post_transform in ("NONE", "PROBIT") and bool(np.all(weights >= 0))
+        is_share = post_transform in ("NONE", "PROBIT") and bool(np.all(weights.values >= 0))
         best = ops.squeeze(scores > (0.5 if is_share else 0), 1)
         scores = ops.concat([1 - scores if is_share else -scores, scores], 1)
     else:
@@ -62,10 +63,7 @@ def ensemble(
     x: Tensor, *, n_targets: int = 1, aggregate_function: int = 1, post_transform: int = 0, **stored: Any
 ) -> Tensor:
     """Here splits and leaves are numbered apart. In `Nodes` the leaves follow the splits."""
-
-    def integers(name: str) -> Array:
-        return array(stored.get(name), np.int64)
-
+    integers = partial(_integers, stored)
     mode, weights = integers("nodes_modes"), array(stored["leaf_weights"])
     branches = [
         integers(f"nodes_{b}nodeids") + integers(f"nodes_{b}leafs") * len(mode) for b in ("true", "false")
@@ -83,12 +81,16 @@ def ensemble(
         missing_is_true=np.pad(missing if len(missing) else mode * 0, after) != 0,
         branches=np.stack([np.pad(branch, after) for branch in branches], axis=1),
         members=dict(zip(asking, sets, strict=False)),
-        weights=(len(mode) + np.arange(len(weights)), integers("leaf_targetids"), weights),
+        weights=Weights(len(mode) + np.arange(len(weights)), integers("leaf_targetids"), weights),
     )
     known = 0 <= aggregate_function < len(_AGGREGATES) and 0 <= post_transform < len(TRANSFORMS)
     expect(known, "its aggregate_function or post_transform is unknown")
     scores = _scores(matrix(x), nodes, integers("tree_roots"), n_targets, _AGGREGATES[aggregate_function])
     return transformed(scores, TRANSFORMS[post_transform])
+
+
+def _integers(stored: Mapping[str, Any], name: str) -> Array:
+    return array(stored.get(name), np.int64)
 
 
 def _numbers(stored: Mapping[str, Any], name: str) -> Array:
@@ -97,10 +99,7 @@ def _numbers(stored: Mapping[str, Any], name: str) -> Array:
 
 def _numbered_nodes(stored: Mapping[str, Any], prefix: str) -> tuple[Nodes, Array]:
     """The nodes and roots of the older operators, which know a node by its tree's number and its own."""
-
-    def integers(name: str) -> Array:
-        return array(stored.get(name), np.int64)
-
+    integers = partial(_integers, stored)
     tree = integers("nodes_treeids")
     known, first = np.unique((tree << 32) + integers("nodes_nodeids"), return_index=True)
     expect(0 < len(known) == len(tree), "it has no nodes, or two with the same number")
@@ -120,14 +119,14 @@ def _numbered_nodes(stored: Mapping[str, Any], prefix: str) -> tuple[Nodes, Arra
         missing_is_true=(missing if len(missing) else tree * 0) != 0,
         branches=np.stack([find(tree, "nodes_truenodeids"), find(tree, "nodes_falsenodeids")], axis=1),
         members={},
-        weights=(leaves, integers(f"{prefix}_ids"), _numbers(stored, f"{prefix}_weights")),
+        weights=Weights(leaves, integers(f"{prefix}_ids"), _numbers(stored, f"{prefix}_weights")),
     )
     return nodes, np.sort(np.unique(tree, return_index=True)[1])
 
 
 def _scores(x: Tensor, nodes: Nodes, roots: Array, targets: int, aggregate: str) -> Tensor:
     one_of("aggregate_function", aggregate, *_AGGREGATES)
-    expect(0 < targets <= len(nodes.weights[0]) + 2**16, f"it has {targets} targets")
+    expect(0 < targets <= len(nodes.weights.values) + 2**16, f"it has {targets} targets")
     if aggregate in ("MIN", "MAX"):
         fn, blank = (Fn.MIN, np.inf) if aggregate == "MIN" else (Fn.MAX, -np.inf)
         apart = [replace(t, group=i) for i, t in enumerate(trees_of(nodes, roots, x.dtype, targets, blank))]

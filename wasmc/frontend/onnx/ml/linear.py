@@ -11,7 +11,7 @@ from wasmc.base.functions import Fn
 from wasmc.frontend.onnx.arguments import fixed, one_of
 from wasmc.frontend.onnx.ml.scores import ML, array, labels_at, matrix, transformed
 from wasmc.frontend.onnx.registry import operator
-from wasmc.frontend.tabular.coupling import coupled
+from wasmc.frontend.tabular.coupling import coupled, pair_weights, pairwise_votes
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor, expect
 
@@ -125,19 +125,12 @@ def svm_classifier(
     expect(len(vectors_per_class) == count > 1, "it must say how many vectors each class has")
     kernel = _kernel(x, support_vectors, kernel_type, kernel_params)
     expect(kernel.shape[1] == sum(vectors_per_class), "its classes do not add up to its support vectors")
-    first, second = np.triu_indices(count, 1)
-    owner, duals = (
-        np.repeat(np.arange(count), vectors_per_class)[:, None],
-        array(coefficients).reshape(count - 1, -1),
-    )
-    weights = np.where(owner == first, duals[second - 1].T, np.where(owner == second, duals[first].T, 0))
+    weights = pair_weights(array(coefficients).reshape(count - 1, -1), vectors_per_class)
     scores = ops.matmul(kernel, ops.constant(weights)) + ops.constant(array(rho))
-    signs = np.eye(count)[first] - np.eye(count)[second]
-    votes = ops.matmul(ops.cast(scores > 0, DType.F64), ops.constant(signs)) + ops.iota(count, DType.F64)
+    votes = pairwise_votes(~(scores > 0), count)
     if prob_a:
-        scores = coupled(
-            ops.sigmoid(-(scores * ops.constant(array(prob_a)) + ops.constant(array(prob_b)))), count
-        )
+        first_wins = ops.sigmoid(-(scores * ops.constant(array(prob_a)) + ops.constant(array(prob_b))))
+        scores = coupled(first_wins, count)
     elif count == 2:
         scores = ops.concat([-scores, scores], 1)
     labels = labels_at(classlabels_ints, ops.arg_reduce(Fn.MAX, votes, 1))

@@ -26,6 +26,15 @@ _MAX_COPIES = 8  # of the table, when nodes with several parents are written out
 
 
 @dataclass(frozen=True)
+class Weights:
+    """Arrays with an entry for each weight of any leaf."""
+
+    leaves: Array
+    targets: Array
+    values: Array
+
+
+@dataclass(frozen=True)
 class Nodes:
     """Arrays with an entry for each node of any tree."""
 
@@ -36,13 +45,13 @@ class Nodes:
     branches: Array
     """`[nodes, 2]`: the node for true, and that for false."""
     members: dict[int, Array]
-    weights: tuple[Array, Array, Array]
-    """For each weight: its leaf, its target and its value."""
+    weights: Weights
 
 
 def trees_of(nodes: Nodes, roots: Array, compared: DType, targets: int, blank: float = 0.0) -> list[Tree]:
     """Each leaf holds all targets, with `blank` for those that it has no weight for."""
-    count, (leaves, owners, amounts) = len(nodes.mode), nodes.weights
+    count = len(nodes.mode)
+    leaves, owners, amounts = nodes.weights.leaves, nodes.weights.targets, nodes.weights.values
     columns = (nodes.feature, nodes.threshold, nodes.missing_is_true, nodes.branches)
     expect(all(len(column) == count for column in columns), "its lists of nodes differ in length")
     expect(len(leaves) == len(owners) == len(amounts), "its lists of weights differ in length")

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import onnx
 
-from wasmc.base import dims
 from wasmc.base.dtypes import Array, Feed
+from wasmc.frontend.onnx.arguments import fixed
 from wasmc.frontend.onnx.ml.strings import CodedModel
 from wasmc.frontend.source import Reference, Source
 from wasmc.graph import ops
@@ -18,7 +18,7 @@ from wasmc.graph.graph import Graph
 from wasmc.graph.primitives.elementwise import Cast
 from wasmc.graph.primitives.forest import Forest
 from wasmc.graph.primitives.movement import Take
-from wasmc.records.adapter import Adapter
+from wasmc.records.adapter import Adapter, RowInput
 from wasmc.records.schema import Column, Method, Schema
 
 _HARD_ROWS = 200
@@ -45,7 +45,7 @@ def without_zip_maps(original: onnx.ModelProto) -> onnx.ModelProto:
 def adapted(source: Source, coded: CodedModel, sample: object) -> Source:
     """`source` has the graph of `coded`, and references that run the model as it was written."""
     graph = source.graph
-    inputs = _row_shapes(graph)
+    inputs = _row_inputs(graph)
     methods = _methods(graph, coded) if inputs else {}
     schema = _schema(graph, coded, inputs, tuple(methods), sample) if methods else None
     outputs = {method.name: output for method, output in methods.items()}
@@ -67,11 +67,11 @@ def _is_table(x: Tensor) -> bool:
     return x.shape[0] == 1 or not isinstance(x.shape[0], int)
 
 
-def _row_shapes(graph: Graph) -> tuple[tuple[str, str, tuple[int, ...]], ...]:
+def _row_inputs(graph: Graph) -> tuple[RowInput, ...]:
     if not all(map(_is_table, graph.inputs)):
         return ()
     named = zip(graph.input_names, graph.inputs, strict=True)
-    return tuple((name, x.dtype.value, tuple(dims.resolve(n, {}) for n in x.shape[1:])) for name, x in named)
+    return tuple(RowInput(name, x.dtype.value, tuple(fixed(x.shape[1:], "row"))) for name, x in named)
 
 
 def _methods(graph: Graph, coded: CodedModel) -> dict[Method, str]:
@@ -89,14 +89,10 @@ def _methods(graph: Graph, coded: CodedModel) -> dict[Method, str]:
 
 
 def _schema(
-    graph: Graph,
-    coded: CodedModel,
-    inputs: tuple[tuple[str, str, tuple[int, ...]], ...],
-    methods: tuple[Method, ...],
-    sample: object,
+    graph: Graph, coded: CodedModel, inputs: tuple[RowInput, ...], methods: tuple[Method, ...], sample: object
 ) -> Schema:
     """Inputs of one column each name the columns. Otherwise a sample may, or else they go by position."""
-    owners = [(name, dtype) for name, dtype, shape in inputs for _ in range(shape[0] if shape else 1)]
+    owners = [(port.name, port.dtype) for port in inputs for _ in range(port.width)]
     given = list(getattr(sample, "columns", ()))
     if len(owners) == len(inputs) > 1:
         names = [name for name, _ in owners]
@@ -122,12 +118,12 @@ def _hard_feeds(graph: Graph, adapter: Adapter) -> dict[str, Feed]:
     rng, rows = np.random.default_rng(0), 1 if any(x.shape[0] == 1 for x in graph.inputs) else _HARD_ROWS
     feed = {}
     for (name, dtype, shape), x in zip(adapter.inputs, graph.inputs, strict=True):
-        top = len(adapter.words) if name in adapter.strings else 4
-        values = (
-            rng.normal(size=(rows, *shape)) if x.dtype.is_float else rng.integers(-1, top, (rows, *shape))
-        )
-        feed[name] = values.astype(dtype)
-        for column, thresholds in _thresholds(graph, x).items() if x.dtype.is_float and shape else ():
+        if not x.dtype.is_float:
+            top = len(adapter.words) if name in adapter.strings else 4
+            feed[name] = rng.integers(-1, top, (rows, *shape)).astype(dtype)
+            continue
+        feed[name] = rng.normal(size=(rows, *shape)).astype(dtype)
+        for column, thresholds in _thresholds(graph, x).items() if shape else ():
             on = rng.choice(thresholds.astype(dtype), rows)
             feed[name][:, column] = np.where(rng.random(rows) < 0.5, on, np.nextafter(on, np.inf))
     return {"rows on the thresholds, with unknown strings": feed}
@@ -137,14 +133,17 @@ def _thresholds(graph: Graph, given: Tensor) -> dict[int, Array]:
     """For each column of an input that trees read as it is."""
     found = {}
     for node in graph.nodes:
-        if isinstance(node.op, Forest):
-            x, splits = node.inputs[0], node.op.splits
-            columns = ops.value_of(x.inputs[1]) if isinstance(x.op, Take) else None
-            x = x if columns is None else x.inputs[0]
-            while isinstance(x.op, Cast):
-                x = x.inputs[0]
-            finite = np.isfinite(splits.threshold)
-            for feature in np.unique(splits.feature[finite])[:_HARD_ROWS] if x == given else ():
-                column = feature if columns is None else columns[feature]
-                found[int(column)] = splits.threshold[finite & (splits.feature == feature)]
+        if not isinstance(node.op, Forest):
+            continue
+        x, splits = node.inputs[0], node.op.splits
+        columns = ops.value_of(x.inputs[1]) if isinstance(x.op, Take) else None
+        x = x if columns is None else x.inputs[0]
+        while isinstance(x.op, Cast):
+            x = x.inputs[0]
+        if x != given:
+            continue
+        finite = np.isfinite(splits.threshold)
+        for feature in np.unique(splits.feature[finite])[:_HARD_ROWS]:
+            column = feature if columns is None else columns[feature]
+            found[int(column)] = splits.threshold[finite & (splits.feature == feature)]
     return found

@@ -123,20 +123,15 @@ class _Coder:
 
 
 def _casts_to_string(node: onnx.NodeProto) -> bool:
-    return node.op_type == "Cast" and any(
-        a.name == "to" and a.i == TensorProto.STRING for a in node.attribute
-    )
+    targets = (attribute.i for attribute in node.attribute if attribute.name == "to")
+    return node.op_type == "Cast" and TensorProto.STRING in targets
 
 
 def _give_direction(node: onnx.NodeProto, from_strings: bool) -> None:
     """CategoryMapper and the first LabelEncoder map strings to integers or back, as suits their input."""
     stored = {attribute.name: attribute for attribute in node.attribute}
-    words = [
-        word
-        for name in ("cats_strings", "classes_strings")
-        if name in stored
-        for word in stored[name].strings
-    ]
+    listed = (stored[name] for name in ("cats_strings", "classes_strings") if name in stored)
+    words = [word for attribute in listed for word in attribute.strings]
     numbers = list(stored["cats_int64s"].ints if "cats_int64s" in stored else range(len(words)))
     if not words or not numbers:
         raise UnsupportedError(f"node {text(node.name)!r} ({node.op_type}) has no categories")
