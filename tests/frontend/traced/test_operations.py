@@ -38,6 +38,7 @@ def each(*functions):
     lambda f: np.stack([f.a, f.n], axis=1) + np.c_[f.b, f.flag],
     lambda f: np.hstack([np.column_stack([f.a, f.b]), f.n.values.reshape(-1, 1)])[:, ::-1],
     lambda f: np.vstack([f.a, f.b]).T * np.array([f.n, f.a]).T,
+    lambda f: pd.DataFrame(f.a + f.b, columns=["x"]).join(pd.DataFrame(f.a, columns=["a"])),
     lambda f: f.a * (2 if isinstance(f, pd.DataFrame) and "a" in list(f) and f.shape[1] > 3 else 3),
 )
 def test_columns(function):
@@ -49,6 +50,11 @@ def test_columns(function):
     lambda f: f[NUMBERS].fillna({"a": 5, "absent": 1}),
     lambda f: f[["a", "word", "kind", "when", "masked"]].isna(),
     lambda f: pd.notna(f.b) & ~pd.isna(f.word),
+    lambda f: f[["b", "a"]].fillna(f[NUMBERS].fillna(7) + 1),
+    lambda f: (
+        f.a.combine_first(f.b) + f.single.combine_first(f.b) + f.masked.combine_first(f.n).astype(float)
+    ),
+    lambda f: f.when.combine_first(f.then).dt.year,
     lambda f: f.a.where(f.b > 0),
     lambda f: f.n.mask(f.b > 0, 0.5),
     lambda f: f.single.where(f.flag, 0.1),
@@ -61,11 +67,16 @@ def test_columns(function):
     lambda f: f.a.between(0, 1) | f.b.between(-1, 0, inclusive="neither"),
     lambda f: f.a.isin([0, 1, np.nan, "1"]) ^ np.isin(f.b, [1, np.nan]),
     lambda f: f.a.replace([np.inf, -np.inf], np.nan) + f.n.replace({1: 2, 2: 1}),
+    lambda f: f.single.replace({0.1: 5, np.float64(0.2): 7}),
+    lambda f: f.n.replace({True: 5, "1": 6}) + f.flag.replace(1, 5) + f.masked.replace(1, 9).fillna(0),
+    lambda f: f.n.map({1: "x", 2: 5}).replace(5, "y"),
     lambda f: f.n.map({1: 0.5, 2: 7}) + f.a.map({np.nan: 1, 0: 2}).fillna(9),
     lambda f: f.flag.map({True: "yes", False: "no"}),
     lambda f: np.nan_to_num(f.a, posinf=3) + np.fmax(f.a, f.b),
     lambda f: f.a.round(-1) + np.round(f.b / 3, 2),
     lambda f: np.interp(f.a, EDGES, [1, 3, 2, 0], left=-1) + np.digitize(f.b, EDGES),
+    lambda f: np.interp(f[["n", "single"]], [0, 0.1, 1, 1, 2], [0, 4, 1, 5, np.inf], right=2),
+    lambda f: np.interp(f.a, [0], [3]),
     lambda f: np.take(np.array(WORDS), np.searchsorted(EDGES[:3], f.a)),
     lambda f: np.isclose(f.a, f.b, atol=0.5),
     lambda f: np.arctan2(f.a, f.b) + np.hypot(f.a, f.b) + np.logaddexp(f.a, f.b) + expit(f.a),
@@ -82,6 +93,8 @@ def test_missing_values_and_choices(function):
     ),
     lambda f: (f.n & 5) | np.right_shift(f.small, 2) ^ ~f.n,
     lambda f: pd.concat([f.flag + (f.a > 0), f.flag * (f.a > 0)], axis=1),
+    lambda f: np.c_[f.n | f.flag, f.flag ^ f.n, f.n & f.flag, f.n.values | f.flag.values],
+    lambda f: f.small.round(-1) + f.n.round(-1),
     lambda f: f.flag + 1 + f.flag * f.a,
     lambda f: pd.concat([f.a // 0.1, f.a % 0.1, f.a // f.b, f.a % f.b], axis=1, ignore_index=True),
     lambda f: pd.concat(
@@ -142,6 +155,14 @@ def test_reductions_along_a_row(name):
     lambda f: np.argmin(f[NUMBERS].to_numpy(), axis=1) + (f[NUMBERS] > 0).sum(axis=1),
     lambda f: np.average([f.a, f.b], axis=0, weights=[1, 3]) + np.maximum.reduce([f.a, f.b]),
     lambda f: np.linalg.norm(f[NUMBERS], axis=1, keepdims=True) + np.cumsum(f[NUMBERS].values, axis=1),
+    lambda f: np.column_stack(
+        [np.linalg.norm(f[NUMBERS], k, axis=1) for k in (0, 1, -1, 3, np.inf, -np.inf)]
+    ),
+    lambda f: np.cumsum(f[NUMBERS], axis=1)[["n", "b"]],
+    lambda f: np.cumsum(np.c_[f.small, f.small], axis=1) * 2,
+    lambda f: np.c_[np.add.reduce(f[NUMBERS], 1), np.maximum.reduce(f[NUMBERS], axis=1)],
+    lambda f: f[["maybe", "flag"]].any(axis=1, skipna=False),
+    lambda f: f[["maybe", "flag"]].all(axis=1, skipna=False),
     lambda f: softmax(f[NUMBERS].fillna(0).clip(-9, 9).to_numpy(), axis=1),
 )
 def test_other_reductions(function):
@@ -176,10 +197,23 @@ def test_date_parts_on_every_day_of_two_centuries():
     lambda f: (f.when > "1999-12-31") & (f.then + pd.Timedelta(days=9) < f.when),
     lambda f: f.when.fillna(f.then).dt.floor("6h").dt.hour + f.when.dt.normalize().dt.minute,
     lambda f: pd.concat([f.when.dt.day_name(), f.then.dt.month_name()], axis=1),
+    lambda f: f[["n"]].assign(year=f.when.dt.year).to_numpy() + np.c_[f.then.dt.day, f.n],
     lambda f: pd.to_datetime(f.n * 10**7, unit="s").dt.month,
 )
 def test_date_arithmetic(function):
     check(function)
+
+
+def test_dates_as_keys():
+    days = pd.DataFrame({"day": pd.to_datetime(["2024-02-29", None, "1969-12-31"])})
+    leap, other = pd.Timestamp("2024-02-29"), pd.Timestamp("2001")
+
+    def looks_up(f):
+        found = [f.day.isin([key]) for key in (leap, pd.NaT, None, "2024-02-29")]
+        years = [f.day.replace(key, other).dt.year for key in (leap, pd.NaT, "2024-02-29")]
+        return np.column_stack([*found, *years, f.day.map({leap: 1, pd.NaT: 2, "1969-12-31": 3})])
+
+    check(looks_up, days, days[:1])
 
 
 def test_dates_in_strings():
@@ -201,6 +235,16 @@ def changes_a_frame(f):
     return f.assign(column=column)
 
 
+def writes_by_label(f):
+    f.loc[:, ["a", "b"]] = f[["b", "a"]] * 2
+    f.iloc[:, [0, 1]] = f[["b", "a"]] + 1
+    f.loc[:, "small"] = 100
+    f.loc[f.flag, "size"] = "large"
+    g = f[["b", "a"]].copy()
+    g += f[["a", "b"]]
+    return g.assign(wraps=f.small * 2, large=f["size"] == "large", unset=f["size"].isna())
+
+
 def changes_an_array(x):
     first, twin, kept = x[:, 0], x, x.copy()
     first += 1
@@ -212,6 +256,7 @@ def changes_an_array(x):
 
 def test_changes_in_place():
     check(changes_a_frame)
+    check(writes_by_label)
     matrix = FRESH[NUMBERS].to_numpy()
     check(changes_an_array, matrix, matrix[:1])
 
@@ -271,6 +316,8 @@ def test_the_values_of_the_sample_leave_no_trace():
     lambda f: (f.masked > 0) | f.maybe,
     lambda f: f.masked * f.single,
     lambda f: pd.cut(f.a, EDGES),
+    lambda f: pd.cut(f.a, [0, 1, 3]),
+    lambda f: pd.concat([pd.cut(f.a, [0, 1, 3]), f.flag], axis=1),
     lambda f: f.word.fillna("red").map({"red": 1, "blue": 2}).fillna(0) + (f.kind == "teal") + f.then.dt.day,
     lambda f: f.a.astype(int) % 3 + f.n.isin([1, 2]),
     lambda f: f[NUMBERS].sum(axis=1) > 1,

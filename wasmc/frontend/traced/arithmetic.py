@@ -139,7 +139,11 @@ def calculate(ufunc: Any, operands: Sequence[Number], pandas: bool) -> Number:
     if dtype == np.float16:
         raise Refusal(f"NumPy computes {name} of this type in float16. Call `.astype(float)` first.")
     if name in _BITS:
-        return _logic(name, operands) if dtype.kind == "b" else _bits(name, operands, dtype)
+        if dtype.kind == "b":
+            return _logic(name, operands)
+        bits = _bits(name, operands, dtype)
+        as_flags = pandas and name in _LOGICAL.values() and any(x.dtype.kind == "b" for x in operands)
+        return Number.of(bits.truth) if as_flags else bits  # pandas gives booleans if one side has them
     if name in COMPARISONS:
         for x, other in (operands, operands[::-1]):
             if (threshold := ops.value_of(other.values)) is not None:
@@ -235,4 +239,6 @@ def mask_of(x: Number) -> Tensor:
 def rounded(x: Number, decimals: int) -> Number:
     scale = 10.0 ** abs(decimals)
     result = ops.rint(x.floats * scale) / scale if decimals >= 0 else ops.rint(x.floats / scale) * scale
+    if decimals < 0 and x.dtype.kind in "iu" and x.dtype.itemsize < 8:
+        result = ops.where(_fit([x.floats], x.dtype), wrapped(result, x.dtype), result)
     return Number(result, x.dtype, x.nullable)

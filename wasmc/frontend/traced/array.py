@@ -95,7 +95,12 @@ class Array(Traced):
         if isinstance(key, Traced):
             if isinstance(value, Traced) or np.ndim(value):
                 raise Refusal(FILTER)
-            mask = number(cell_of(key), "a mask").truth
+            flags = number(cell_of(key), "a mask")
+            if flags.dtype.kind != "b":
+                raise across_rows(
+                    "writing at positions from the data", "Write where a condition holds instead."
+                )
+            mask = flags.truth
             mask = ops.reshape(mask, (*mask.shape, *(1,) * (self.ndim - mask.rank)))
             return self._store(choose(mask, new, self.cell, pandas=False))
         check_rows([self[key].sizes, tensor_of(new).shape])
@@ -109,9 +114,9 @@ class Array(Traced):
         return self._store(written(number(self.cell, "assignment"), parts, number(new, "assignment")))
 
     def __iter__(self) -> Iterator[Any]:
-        return (
-            (self[i] for i in range(self.sizes[0])) if isinstance(self.sizes[0], int) else super().__iter__()
-        )
+        if not isinstance(length := self.sizes[0], int):
+            return super().__iter__()
+        return (self[i] for i in range(length))
 
     def _rearranged(self, move: Callable[[Tensor], Tensor]) -> Array:
         def refuse(_: object) -> None:
@@ -163,6 +168,13 @@ class Array(Traced):
             return Array(self.trace, tuple(converted(cell, dtype) for cell in contents))
         return Array(self.trace, converted(contents, dtype))
 
+    def promoted(self) -> Array:
+        """A matrix with all columns in their common type. Unlike in `astype`, an integer may be missing."""
+        dtype = self.dtype
+        if dtype.kind not in "iu":
+            return self.astype(dtype)
+        return Array(self.trace, tuple(Number(number(x, "a matrix").floats, dtype) for x in self.split()))
+
     def clip(self, min: Any = None, max: Any = None) -> Any:
         result = self.copy() if min is None else call_ufunc(np.maximum, self, min)
         return result if max is None else call_ufunc(np.minimum, result, max)
@@ -170,11 +182,8 @@ class Array(Traced):
     def reduce(self, name: str, axis: Any = None, **options: Any) -> Array:
         return Array(self.trace, reduced(name, number(self.cell, name), axis, **options))
 
-    sum, prod, mean = (
-        partialmethod(reduce, "sum"),
-        partialmethod(reduce, "prod"),
-        partialmethod(reduce, "mean"),
-    )
+    sum, prod = partialmethod(reduce, "sum"), partialmethod(reduce, "prod")
+    mean = partialmethod(reduce, "mean")
     min, argmin = partialmethod(reduce, "min"), partialmethod(reduce, "argmin")
     max, argmax = partialmethod(reduce, "max"), partialmethod(reduce, "argmax")
     std, var = partialmethod(reduce, "std"), partialmethod(reduce, "var")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -62,9 +62,9 @@ class Number:
         if self.values.dtype is DType.BOOL:
             return self.values
         x = self.floats
-        return ops.not_equal(
-            checked(x, ~ops.isnan(x), "NA is neither true nor false") if self.nullable else x, 0
-        )
+        if self.nullable:
+            x = checked(x, ~ops.isnan(x), "NA is neither true nor false")
+        return ops.not_equal(x, 0)
 
 
 @dataclass(frozen=True)
@@ -127,13 +127,13 @@ def as_date(column: Input) -> Time:
             f"column {field.name!r} has a time zone. Remove it first, with `.dt.tz_localize(None)`."
         )
     field.use_as("date")
-    return Time(Numbers(column.records, column.position, FLOAT).values)
+    return Time(column.values)
 
 
 def number(cell: Cell, what: str) -> Number:
     """`what` is the operation that needs numbers."""
     known = settled(cell)
-    if isinstance(known, Choice) and not any(isinstance(level, str) for level in known.levels):
+    if isinstance(known, Choice) and not holds_strings(known):
         known = looked_up(known.codes, known.levels)
     if isinstance(known, Number):
         return known
@@ -142,11 +142,16 @@ def number(cell: Cell, what: str) -> Number:
     raise Refusal(f"{what} needs numbers, and gets strings. Turn them into numbers with `.map({{...}})`.")
 
 
+def is_time(value: object) -> bool:
+    """Whether a value in the code is a date, a span or NaT."""
+    return isinstance(value, datetime.date | np.datetime64 | datetime.timedelta | np.timedelta64)
+
+
 def constant(value: Any) -> Known:
     """The cell of a value that the code holds."""
     if isinstance(value, str):
         return Choice(ops.constant(0, DType.I32), (str(value),))
-    if isinstance(value, datetime.date | np.datetime64 | datetime.timedelta | np.timedelta64):
+    if is_time(value):
         if getattr(value, "tzinfo", None):
             raise Refusal("dates with a time zone are not traced. Remove it with `.tz_localize(None)`.")
         span = isinstance(value, datetime.timedelta | np.timedelta64)
@@ -161,16 +166,20 @@ def constant(value: Any) -> Known:
     return Number.of(ops.constant(array))
 
 
+def holds_strings(cell: Cell) -> bool:
+    if isinstance(cell, Choice):
+        return any(isinstance(level, str) for level in cell.levels)
+    return bool(cell.field.holds_strings) if isinstance(cell, Input) else isinstance(cell, Text)
+
+
 def tensor_of(cell: Cell) -> Tensor:
     """A tensor with the cell's shape."""
-    if isinstance(cell, Input):
-        return Numbers(cell.records, cell.position, FLOAT).values
     if isinstance(cell, Text):
         return cell.words.codes
     return cell.codes if isinstance(cell, Choice) else cell.values
 
 
-def moved(cell: Cell, move: Any) -> Known:
+def moved(cell: Cell, move: Callable[[Tensor], Tensor]) -> Known:
     """The cell after `move`, a function that only rearranges the elements of a tensor."""
     known = settled(cell)
     x = move(tensor_of(known))
@@ -221,7 +230,7 @@ def positions_in(cell: Cell, keys: Sequence[Any]) -> Tensor:
         return ops.lookup(table, ops.where(known.codes < 0, len(known.levels), known.codes))
     numbers: list[float | None]
     if isinstance(known, Time):
-        numbers = [None if is_missing(key) else microseconds(key) for key in keys]
+        numbers = [microseconds(key) if is_time(key) else None for key in keys]
     else:
         numbers = [float(key) if isinstance(key, Real | np.bool_) else None for key in keys]
         note(known, [key for key in numbers if key is not None])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.dtypes import DType
-from wasmc.frontend.tabular.columns import MISSING, Field, Input, Origin
+from wasmc.frontend.tabular.columns import MISSING, Field, Input, Origin, numpy_name
 from wasmc.frontend.traced.arithmetic import wrapped
 from wasmc.frontend.traced.cells import (
     BOOL,
@@ -18,6 +18,7 @@ from wasmc.frontend.traced.cells import (
     Number,
     Text,
     Time,
+    holds_strings,
     is_nullable,
     looked_up,
     missing_in,
@@ -43,9 +44,11 @@ def converted(cell: Cell, dtype: Any) -> Cell:
     if name in ("str", "string", "object"):
         return _strings(cell, name)
     nullable = is_nullable(name)
-    target = np.dtype(name.lower().replace("boolean", "bool") if nullable else dtype)
+    target = np.dtype(numpy_name(name) if nullable else dtype)
     if target.kind not in "biuf" or target == np.float16:
         raise Refusal(f"astype({name}) is not traced. Use float, int or bool, or `pd.to_datetime` for dates.")
+    if target.kind == "b" and holds_strings(cell):
+        raise Refusal("any string but '' is true to astype(bool). Compare instead, as in `x == 'yes'`.")
     x = as_numbers(cell)
     if target.kind == "b":
         truth = ops.where(missing_in(x), np.nan, ops.cast(ops.not_equal(x.floats, 0), DType.F64))
@@ -56,9 +59,8 @@ def converted(cell: Cell, dtype: Any) -> Cell:
         return Number(values, target, nullable, origin=x.origin, column=column)
     values = ops.cast(x.values, DType.F64)
     if nullable:
-        values = checked(
-            values, ops.equal(ops.trunc(values), values) | missing_in(x), f"{name} has no fractions"
-        )
+        whole = ops.equal(ops.trunc(values), values) | missing_in(x)
+        values = checked(values, whole, f"{name} has no fractions")
     elif x.values.dtype.is_float:
         values = checked(values, abs(values) < np.inf, f"{target} has no missing or infinite values")
     return Number(ops.where(ops.isnan(values), values, wrapped(values, target)), target, nullable)

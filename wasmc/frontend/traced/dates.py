@@ -61,9 +61,8 @@ class Calendar:
         self.month = ops.floor((12 * evened + 373) / 367)
         start, following = (ops.floor((367 * month - 362) / 12) for month in (self.month, self.month + 1))
         self.day = evened - start + 1
-        self.days_in_month = self.daysinmonth = ops.where(
-            ops.equal(self.month, 2), 28 + leap, following - start
-        )
+        self.days_in_month = ops.where(ops.equal(self.month, 2), 28 + leap, following - start)
+        self.daysinmonth = self.days_in_month
         self.quarter = ops.ceil(self.month / 3)
         self.is_leap_year = leap > 0
         self.is_month_start = ops.equal(self.day, 1)
@@ -109,9 +108,7 @@ def calculate(name: str, operands: Sequence[Known]) -> Known:
     """A ufunc with a date or a span among its operands."""
     like = next(x for x in operands if isinstance(x, Time))
     typed = [as_time(x, like) if name in COMPARISONS else x for x in operands]
-    kinds = "".join(
-        "n" if isinstance(x, Number) else "ds"[x.span] if isinstance(x, Time) else "?" for x in typed
-    )
+    kinds = "".join(map(_kind, typed))
     values = [ops.cast(x.values, DType.F64) for x in typed if isinstance(x, Number | Time)]
     same: dict[str, Callable[..., Tensor]] = {"maximum": ops.maximum, "minimum": ops.minimum}
     match name, kinds:
@@ -134,6 +131,13 @@ def calculate(name: str, operands: Sequence[Known]) -> Known:
     raise Refusal(
         f"{name} is not traced on these dates. Take a part first, such as `.dt.year` or `.dt.days`."
     )
+
+
+def _kind(cell: Known) -> str:
+    """A letter for a date, a span or a number."""
+    if isinstance(cell, Time):
+        return "s" if cell.span else "d"
+    return "n" if isinstance(cell, Number) else "?"
 
 
 def as_time(cell: Known, like: Time) -> Known:

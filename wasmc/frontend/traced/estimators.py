@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from wasmc.base.dims import Shape
+from wasmc.frontend.sklearn.conventions import is_dropped, output_container
+from wasmc.frontend.tabular.matrices import column
 from wasmc.frontend.tabular.prediction import Labels
 from wasmc.frontend.tabular.registry import input_columns
 from wasmc.frontend.tabular.scope import Scope
@@ -23,10 +24,7 @@ from wasmc.frontend.traced.refusals import Refusal, explained
 from wasmc.frontend.traced.series import Series
 from wasmc.frontend.traced.tables import cell_from, column_from
 from wasmc.frontend.traced.values import Trace, Traced
-from wasmc.graph import ops
 from wasmc.graph.core import Tensor
-
-_FRAME = "wasmc.frontend.traced.frame:Frame"  # only that module needs pandas
 
 
 class SparseMatrix(Traced):
@@ -51,17 +49,21 @@ class SparseMatrix(Traced):
         return Array(self.trace, Number.of(self.entries.dense()))
 
 
+def frame_of(trace: Trace, names: Iterable[Hashable], cells: Iterable[Cell]) -> Traced:
+    from wasmc.frontend.traced.frame import Frame  # only that module needs pandas
+
+    return Frame.of(trace, names, cells)
+
+
 def traced_from(trace: Trace, data: Data) -> Any:
     if isinstance(data, Sparse):
         return SparseMatrix(trace, data)
     cells = tuple(map(cell_from, data.columns))
     if data.names is None:
         return Array(trace, cells[0] if data.flat else cells)
-    return (
-        Series(trace, cells[0], data.names[0])
-        if data.flat
-        else resolve_name(_FRAME).of(trace, data.names, cells)
-    )
+    if data.flat:
+        return Series(trace, cells[0], data.names[0])
+    return frame_of(trace, data.names, cells)
 
 
 def data_from(value: Any) -> Data:
@@ -75,12 +77,11 @@ def data_from(value: Any) -> Data:
     if isinstance(value, Array) and isinstance(x := value.contents, Number) and value.ndim == 2:
         matrix = x.floats
         if matrix.shape[0] == value.trace.rows:
-            columns = (replace(column.numbers(), dtype=x.dtype) for column in Table.of(matrix).columns)
+            columns = (replace(own.numbers(), dtype=x.dtype) for own in Table.of(matrix).columns)
             return Table(tuple(columns), value.trace.rows)
     cells = value.split()
-    names = (
-        None if isinstance(value, Array) or not all(isinstance(name, str) for name in value) else tuple(value)
-    )
+    named = not isinstance(value, Array) and all(isinstance(name, str) for name in value)
+    names = tuple(value) if named else None
     return Table(tuple(map(column_from, cells)), value.trace.rows, names)
 
 
@@ -115,7 +116,7 @@ def _labels(labels: Labels) -> Cell | tuple[Cell, ...]:
 
     if labels.positions.rank == 1:
         return target(labels.positions, labels.classes[0])
-    columns = (ops.squeeze(ops.narrow(labels.positions, 1, i, 1), 1) for i in range(len(labels.classes)))
+    columns = (column(labels.positions, i) for i in range(len(labels.classes)))
     return tuple(map(target, columns, labels.classes))
 
 
@@ -125,13 +126,9 @@ def _features(trace: Trace, model: Any, data: Data) -> Any:
     last = model
     while hasattr(last, "steps"):
         last = last.steps[-1][1]
-    if hasattr(last, "__sklearn_tags__"):
-        from sklearn.utils._set_output import _get_output_config
-
-        if _get_output_config("transform", last)["dense"] == "pandas" and hasattr(
-            last, "get_feature_names_out"
-        ):
-            return traced_from(trace, replace(data, names=tuple(last.get_feature_names_out())))
+    has_names = hasattr(last, "__sklearn_tags__") and hasattr(last, "get_feature_names_out")
+    if has_names and output_container(last) == "pandas":
+        return traced_from(trace, replace(data, names=tuple(last.get_feature_names_out())))
     framed = type(last).__name__ == "FunctionTransformer"
     return traced_from(trace, data if framed else data.as_matrix())
 
@@ -158,5 +155,5 @@ def _read_by(model: Any, names: Any) -> set[str]:
     """A ColumnTransformer does not ask for the columns that it drops."""
     if not hasattr(model, "transformers_"):
         return set(names)
-    kept = [name for name, step, _ in model.transformers_ if not (isinstance(step, str) and step == "drop")]
+    kept = [name for name, step, _ in model.transformers_ if not is_dropped(step)]
     return {names[i] for name in kept for i in model._transformer_to_input_indices[name]}

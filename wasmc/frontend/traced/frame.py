@@ -12,13 +12,13 @@ import pandas as pd
 from wasmc.base.dims import Shape
 from wasmc.base.dtypes import DType
 from wasmc.frontend.traced.array import Array, cell_of, check_rows, is_all
-from wasmc.frontend.traced.cells import Cell, looked_up, number, spread, tensor_of
+from wasmc.frontend.traced.cells import Cell, Number, looked_up, number, settled, spread, tensor_of
 from wasmc.frontend.traced.labelled import Labelled, as_list
 from wasmc.frontend.traced.reductions import REDUCTIONS, reduced
 from wasmc.frontend.traced.refusals import BEFORE, Refusal, across_rows
 from wasmc.frontend.traced.series import PER_VALUE, Series
 from wasmc.frontend.traced.tables import dtype_of, side_by_side
-from wasmc.frontend.traced.values import FILTER, ROW_COUNT, Trace, Traced
+from wasmc.frontend.traced.values import FILTER, ROW_COUNT, Trace, Traced, untraced
 from wasmc.graph import ops
 
 _COLUMNS = (1, "columns")
@@ -60,7 +60,7 @@ class Frame(Labelled):
 
     @columns.setter
     def columns(self, names: Iterable[Hashable]) -> None:
-        self.become(Frame.of(self.trace, names, self.split()))
+        self._adopt(Frame.of(self.trace, names, self.split()))
 
     @property
     def dtypes(self) -> Any:
@@ -73,13 +73,9 @@ class Frame(Labelled):
     def combine(self, function: Callable[..., Cell], operands: Sequence[Any]) -> Frame:
         names = self.columns
         for other in operands:
-            labels = (
-                other.columns
-                if isinstance(other, Frame)
-                else other.index
-                if isinstance(other, pd.Series)
-                else names
-            )
+            if not isinstance(other, Frame | pd.Series):
+                continue
+            labels = other.columns if isinstance(other, Frame) else other.index
             if set(labels) != set(names):
                 raise Refusal("the operands have different columns. Select the same ones from both first.")
             if not labels.equals(names) and len(operands) == 2:
@@ -106,7 +102,11 @@ class Frame(Labelled):
         return Frame.of(self.trace, range(array.shape[1]) if names is None else names, array.split())
 
     def become(self, other: Any) -> None:
-        self._cells = dict(zip(other, other.split(), strict=True))
+        """The columns keep their order, even if the operation has sorted them."""
+        self._adopt(other[self.columns])
+
+    def _adopt(self, other: Frame) -> None:
+        self._cells = dict(other._cells)
 
     def copy(self, deep: bool = True) -> Frame:
         return Frame(self.trace, self._cells)
@@ -114,10 +114,10 @@ class Frame(Labelled):
     def to_numpy(self, dtype: Any = None, copy: bool = False, na_value: Any = None) -> Array:
         array = Array(self.trace, tuple(self[name].to_numpy(dtype, copy, na_value).cell for name in self))
         mixed = len({str(dtype_of(cell)) for cell in array.split()}) > 1
-        return array.astype(array.dtype) if mixed and array.dtype.kind in "iuf" else array
+        return array.promoted() if mixed and array.dtype.kind in "iuf" else array
 
     def each_column(self, method: str, arguments: Any) -> Frame | None:
-        if not isinstance(arguments, Mapping | pd.Series):
+        if not isinstance(arguments, Mapping | pd.Series | Frame):
             return None
         result = self.copy()
         for name, argument in arguments.items():
@@ -130,7 +130,7 @@ class Frame(Labelled):
         return Array(self.trace, (other.cell,)) if by_row else other
 
     def finish(self, result: Any, inplace: bool) -> Any:
-        return self.become(result) if inplace else result
+        return self._adopt(result) if inplace else result
 
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._cells))
@@ -197,7 +197,7 @@ class Frame(Labelled):
     def insert(self, loc: int, column: Hashable, value: Any) -> None:
         names = self.columns.insert(loc, column)
         self[column] = value
-        self.become(self[names])
+        self._adopt(self[names])
 
     def assign(self, **columns: Any) -> Frame:
         result = self.copy()
@@ -213,7 +213,9 @@ class Frame(Labelled):
     def select_dtypes(self, include: Any = None, exclude: Any = None) -> Any:
         return self[self._empty().select_dtypes(include, exclude).columns]
 
-    def filter(self, *args: Any, **options: Any) -> Any:
+    def filter(self, *args: Any, axis: Any = None, **options: Any) -> Any:
+        if axis not in (None, *_COLUMNS):
+            raise Refusal(FILTER)
         return self[self._empty().filter(*args, **options).columns]
 
     def _renamed(self, method: str, *args: Any, inplace: bool = False, **options: Any) -> Any:
@@ -231,7 +233,7 @@ class Frame(Labelled):
 
     def join(self, other: Any) -> Frame:
         if not isinstance(other, Series | Frame):
-            return super().__getattr__("join")  # type: ignore[no-any-return]
+            raise untraced("join")
         other = other.to_frame() if isinstance(other, Series) else other
         return Frame.of(self.trace, [*self, *other], [*self.split(), *other.split()])
 
@@ -242,19 +244,20 @@ class Frame(Labelled):
             raise Refusal(PER_VALUE)
         result = self.copy()
         for name, column in self.items():
-            result[name] = func(column)
+            if not isinstance(applied := func(column), Traced):
+                raise across_rows("apply with one value for each column", BEFORE)
+            result[name] = applied
         return result
 
     def reduce(
         self, name: str, axis: Any = 0, *, skipna: bool = True, numeric_only: bool = False, **options: Any
     ) -> Series:
         source = self.select_dtypes(["number", "bool"]) if numeric_only else self
-        source = source.notna() if name == "count" else source
         axis = 1 if axis in _COLUMNS else None
-        numbers, options = number(source.cell, name), {"ddof": 1, **options}
-        return Series(
-            self.trace, reduced(name.replace("count", "sum"), numbers, axis, skipna=skipna, **options)
-        )
+        if name == "count":
+            name, source = "sum", source.notna()
+        result = reduced(name, number(source.cell, name), axis, skipna=skipna, **{"ddof": 1, **options})
+        return Series(self.trace, result)
 
     def _label_of(self, name: str, axis: Any = 0) -> Series:
         positions = ops.cast(tensor_of(self.reduce(name, axis).cell), DType.I32)
@@ -291,6 +294,29 @@ class _Indexer:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         (rows, names), frame = self._split(key), self._frame
-        if isinstance(names, str) and names not in frame:
-            frame[names] = np.nan
-        frame[names] = value if is_all(rows) else frame[names].assign_where(rows, value)
+        if self._kind == "loc" and isinstance(value, pd.Series):
+            raise Refusal("`loc` matches a Series with the index, which records lack. Assign a list instead.")
+        if self._kind == "iloc" and isinstance(value, Frame):  # unlike `loc`, it ignores the names
+            value = Array(value.trace, value.split())
+        if is_all(rows):
+            self._overwrite(names, value)
+        elif isinstance(names, str) and names not in frame:
+            # A new column is one of floats, unless it gets strings or dates.
+            frame[names] = np.nan if isinstance(settled(cell_of(value)), Number) else value
+            frame[names] = frame[names].assign_where(rows, value).where(rows)
+        else:
+            frame[names] = frame[names].assign_where(rows, value)
+
+    def _overwrite(self, names: Any, value: Any) -> None:
+        """Unlike `frame[names] = value`, this keeps the type of a column of numbers."""
+        frame, before = self._frame, self._frame.dtypes
+        frame[names] = value[names] if isinstance(value, Frame) and isinstance(names, list) else value
+        for name in as_list(names):
+            old, cell = before.get(name), frame[name].cell
+            if _is_plain_number(old) and _is_plain_number(new := dtype_of(cell)) and new != old:
+                x = number(cell, "assignment")
+                frame[name] = Series(frame.trace, Number(x.held_as(old), old, x.nullable))
+
+
+def _is_plain_number(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"

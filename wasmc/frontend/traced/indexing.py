@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wasmc.base.dims import resolve
 from wasmc.base.dtypes import Array, DType
 from wasmc.frontend.traced.cells import Cell, Known, Number, moved, tensor_of
 from wasmc.frontend.traced.refusals import BEFORE, Refusal, across_rows
@@ -41,7 +42,7 @@ def _select(x: Tensor, key: Sequence[Any]) -> Tensor:
             x = ops.unsqueeze(x, axis)
         elif isinstance(part, slice):
             if part != slice(None):
-                chosen = range(*part.indices(len(_positions(x.shape[axis], slice(None)))))
+                chosen = range(resolve(x.shape[axis], {}))[part]
                 x = ops.narrow(x, axis, chosen.start if chosen else 0, len(chosen), chosen.step)
         elif np.ndim(part):
             x = ops.lookup(x, ops.constant(_positions(x.shape[axis], part), DType.I32), axis)
@@ -65,9 +66,8 @@ def written(old: Number, key: Sequence[Any], new: Number) -> Number:
         _positions(n, part).ravel() if isinstance(n, int) else None
         for n, part in zip(x.shape, parts, strict=True)
     ]
-    values = ops.reshape(
-        values, [n if own is None else len(own) for n, own in zip(x.shape, chosen, strict=True)]
-    )
+    shape = [n if own is None else len(own) for n, own in zip(x.shape, chosen, strict=True)]
+    values = ops.reshape(values, shape)
     mask = ops.constant(True)
     for axis, (size, own) in enumerate(zip(x.shape, chosen, strict=True)):
         if own is not None and isinstance(size, int):

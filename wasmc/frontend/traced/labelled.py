@@ -15,6 +15,7 @@ from wasmc.frontend.traced.conversions import converted
 from wasmc.frontend.traced.refusals import Refusal
 from wasmc.frontend.traced.values import FILTER, NAMED_UFUNCS, Traced, call_ufunc, elementwise
 
+_NO_INDEX = "records have no index. Make it a column with `reset_index()` before the function."
 _ALIASES = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
 
 
@@ -22,7 +23,7 @@ class Index:
     """The labels of the rows. They can be handed on, as in `pd.Series(x, index=f.index)`, but not read."""
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise Refusal("records have no index. Make it a column with `reset_index()` before the function.")
+        raise Refusal(_NO_INDEX)
 
     __getitem__ = __iter__ = __len__ = __array__ = __eq__ = __ne__ = _refuse
 
@@ -63,7 +64,7 @@ class Labelled(Traced):
 
     def reset_index(self, drop: bool = False) -> Self:
         if not drop:
-            len(self.index)
+            raise Refusal(_NO_INDEX)
         return self.copy()
 
     def abs(self) -> Any:
@@ -141,11 +142,8 @@ class Labelled(Traced):
 
 
 def as_list(labels: Any) -> list[Any]:
-    return (
-        list(labels)
-        if isinstance(labels, list | set) or (hasattr(labels, "__array__") and np.ndim(labels))
-        else [labels]
-    )
+    several = isinstance(labels, list | set) or (hasattr(labels, "__array__") and np.ndim(labels))
+    return list(labels) if several else [labels]
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", *_ALIASES):

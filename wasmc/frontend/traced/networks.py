@@ -105,10 +105,9 @@ def _arguments(args: Sequence[Any], options: Mapping[str, Any]) -> Arguments:
     }
     if len(args) == 1 and isinstance(args[0], Mapping):
         return {**args[0], **named}
-    several = (
-        len(args) == 1 and isinstance(args[0], list | tuple) and all(hasattr(x, "ndim") for x in args[0])
-    )
-    return {**dict(enumerate(args[0] if several else args)), **named}  # type: ignore[dict-item]
+    listed = len(args) == 1 and isinstance(args[0], list | tuple)
+    inputs = args[0] if listed and all(hasattr(x, "ndim") for x in args[0]) else args
+    return dict([*enumerate(inputs), *named.items()])
 
 
 def _by_name(ports: Mapping[str, Tensor], arguments: Arguments) -> dict[str, Any]:
@@ -153,11 +152,8 @@ def _inlined(model: onnx.ModelProto, inputs: Mapping[str, Tensor], trace: Trace)
         trace.scope.collected.steps += [(x, old.label) for x in node.outputs]
     outputs = []
     for name, x in zip(graph.output_names, graph.outputs, strict=True):
-        if (
-            not x.rank
-            or isinstance(x.shape[0], int)
-            or not all(isinstance(size, int) for size in x.shape[1:])
-        ):
+        fixed = [isinstance(size, int) for size in x.shape]
+        if fixed != [False] + [True] * (x.rank - 1):
             raise Refusal(
                 f"output {name!r} of the network has the shape {list(x.shape)}, not one entry a row."
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial, reduce
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
+from wasmc.frontend.tabular.search import interpolate
 from wasmc.frontend.traced import operations
 from wasmc.frontend.traced.array import Array, cell_of
-from wasmc.frontend.traced.cells import Cell, Number, looked_up, note, number, spread, tensor_of
+from wasmc.frontend.traced.cells import FLOAT, INT, Cell, Number, looked_up, note, number, spread, tensor_of
 from wasmc.frontend.traced.reductions import REDUCTIONS, within_rows
 from wasmc.frontend.traced.refusals import Refusal, across_rows
 from wasmc.frontend.traced.values import FILTER, Traced, call_ufunc, elementwise, is_pandas
@@ -77,7 +78,7 @@ def _concatenate(arrays: Sequence[Any], axis: int = 0) -> Array:
     if first.ndim == 2 and axis % 2 == 1 and any(isinstance(part.contents, tuple) for part in parts):
         joined = Array(first.trace, tuple(cell for part in parts for cell in part.split()))
         alike = len({part.dtype for part in parts}) == 1
-        return joined if alike or joined.dtype.kind == "O" else joined.astype(joined.dtype)
+        return joined if alike or joined.dtype.kind == "O" else joined.promoted()
     numbers = [number(part.cell, "joining arrays") for part in parts]
     dtype = operations.common_type(numbers)
     return Array(first.trace, Number(ops.concat([x.held_as(dtype) for x in numbers], axis), dtype))
@@ -113,6 +114,13 @@ def _reduction(name: str, a: Any, axis: Any = None, **options: Any) -> Any:
     return as_array(a).reduce(name.removeprefix("nan"), axis, skipna=name.startswith("nan"), **options)
 
 
+def _fold(name: str, array: Any, axis: Any = 0, **options: Any) -> Any:
+    """`ufunc.reduce`, which skips no missing value, even in a DataFrame."""
+    if is_pandas(array) and array.ndim == 2 and name not in ("any", "all"):
+        return array.reduce(name, axis, skipna=False, **options)
+    return as_array(array).reduce(name, axis, **options)
+
+
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     array = as_array(a)
     if weights is None:
@@ -122,18 +130,26 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     return (array * shares).sum(axis) / shares.sum()
 
 
-def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = False) -> Any:
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     sizes = abs(as_array(x) * 1.0)
-    if ord == np.inf:
-        return sizes.max(axis, keepdims=keepdims)
-    return (sizes ** (ord or 2)).sum(axis, keepdims=keepdims) ** (1 / (ord or 2))
+    if ord is None or ord == "fro":
+        ord = 2
+    elif len(within_rows("norm", sizes.sizes, axis)) > 1:
+        raise Refusal("of the norms of a matrix, only the default one is traced. Give one axis.")
+    if abs(ord) == np.inf:
+        return sizes.reduce("max" if ord > 0 else "min", axis, keepdims=keepdims)
+    if ord == 0:
+        return (sizes != 0).astype(sizes.dtype).sum(axis, keepdims=keepdims)
+    return (sizes**ord).sum(axis, keepdims=keepdims) ** (1 / ord)
 
 
 def _cumsum(a: Any, axis: int | None = None) -> Any:
-    array = as_array(a)
-    (own,) = within_rows("cumsum", array.sizes, axis)
-    x = number((array + 0).cell, "cumsum")
-    return Array(array.trace, Number(ops.accumulate(Fn.ADD, x.floats, own), x.dtype))
+    """NumPy leaves a DataFrame to pandas, which sums past a missing value."""
+    (own,) = within_rows("cumsum", as_array(a).sizes, axis)
+    x = number(as_array(a.fillna(0) if is_pandas(a) else a).cell, "cumsum")
+    dtype = x.dtype if x.dtype.kind == "f" else INT
+    sums = Array(as_array(a).trace, Number(ops.accumulate(Fn.ADD, x.floats, own), dtype))
+    return a.labelled(sums, a.columns).mask(a.isna()) if is_pandas(a) else sums
 
 
 def _matmul(a: Any, b: Any, frame_method: bool = True) -> Any:
@@ -150,30 +166,33 @@ def _matmul(a: Any, b: Any, frame_method: bool = True) -> Any:
     return a.labelled(result, getattr(b, "columns", None)) if is_pandas(a) and frame_method else result
 
 
-def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    if holds_traced(bins) or (np.diff(bins) < 0).any():
+def _check_ascending(edges: Any) -> None:
+    if holds_traced(edges) or (np.diff(edges) < 0).any():
         raise Refusal("the edges must be constants in ascending order.")
 
+
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     def count(values: Number) -> Cell:
         note(values, bins)
         return operations.edges_below(values, list(bins), inclusive=not right)
 
+    _check_ascending(bins)
     return _on_numbers("digitize", count, x)
 
 
 def _interp(x: Any, xp: Any, fp: Any, left: float | None = None, right: float | None = None) -> Any:
+    _check_ascending(xp)
     knots, heights = np.asarray(xp, float), np.asarray(fp, float)
-    with np.errstate(all="ignore"):
-        slopes = np.r_[0, np.diff(heights) / np.diff(knots), 0]
-    piece = _digitize(x, knots)
-    start, base, slope = (
-        _take(table, piece) for table in (np.r_[knots[0], knots], np.r_[heights[0], heights], slopes)
-    )
-    inside = _where(
-        np.isnan(as_array(x)), np.nan, base + slope * (np.clip(as_array(x), knots[0], knots[-1]) - start)
-    )
-    inside = inside if left is None else _where(x < knots[0], left, inside)
-    return inside if right is None else _where(x > knots[-1], right, inside)
+
+    def between(cell: Number) -> Cell:
+        note(cell, knots)
+        at = cell.held_as(FLOAT)
+        y = ops.reshape(interpolate(ops.reshape(at, (at.size, 1)), [knots], [heights]), at.shape)
+        y = y if left is None else ops.where(at < float(knots[0]), float(left), y)
+        y = y if right is None else ops.where(at > float(knots[-1]), float(right), y)
+        return Number.of(ops.where(ops.isnan(at), np.nan, y) if len(knots) > 1 else y)
+
+    return _on_numbers("interp", between, x)
 
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
@@ -182,9 +201,8 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
         raise Refusal(
             "take is traced on a table of constants, along its first axis. Index with `x[:, [...]]`."
         )
-    positions = ops.checked_positions(
-        ops.cast(tensor_of(as_array(indices).astype(int).cell), DType.I64), len(a)
-    )
+    whole = tensor_of(as_array(indices).astype(int).cell)
+    positions = ops.checked_positions(ops.cast(whole, DType.I64), len(a))
     if np.asarray(a).dtype.kind in "biuf":
         return Array(indices.trace, Number.of(ops.lookup(ops.constant(a), positions)))
     return Array(indices.trace, looked_up(positions, list(a)))
@@ -196,6 +214,8 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
 
 
 def _isin(element: Any, test_elements: Any, invert: bool = False) -> Any:
+    if isinstance(test_elements, Set | Mapping):
+        raise Refusal("NumPy takes a set or a dict for one object, and finds nothing in it. Pass a list.")
     found = _on_arrays(lambda x: operations.among(x, list(test_elements), pandas=False), element)
     return ~found if invert else found
 
@@ -213,7 +233,7 @@ _FOLDS |= {"logical_and": "all", "logical_or": "any"}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: partial(_reduction, name) for name in (*REDUCTIONS, "argmin", "argmax")},
     **{f"nan{name}": partial(_reduction, f"nan{name}") for name in REDUCTIONS if name not in ("any", "all")},
-    **{f"{name}.reduce": partial(_reduction, own, axis=0) for name, own in _FOLDS.items()},
+    **{f"{name}.reduce": partial(_fold, own) for name, own in _FOLDS.items()},
     **{name: _method(name) for name in ("ravel", "squeeze", "transpose", "copy", "astype")},
     **dict.fromkeys(("asarray", "asanyarray", "ascontiguousarray"), _asarray),
     **dict.fromkeys(("round", "around"), lambda a, decimals=0: a.round(decimals)),

@@ -6,6 +6,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from wasmc.frontend.traced.cells import (
     Text,
     Time,
     constant,
+    is_time,
     looked_up,
     missing_in,
     number,
@@ -110,11 +112,8 @@ def _holding(a: Number, b: Number) -> np.dtype[Any]:
         if other.literal is not None and column.dtype.kind != "b":
             with np.errstate(all="ignore"):
                 held = np.float64(other.literal).astype(column.dtype).item()
-            if (
-                held == other.literal
-                or column.dtype.kind == "f"
-                or (column.nullable and is_missing(other.literal))
-            ):
+            as_na = column.nullable and is_missing(other.literal)
+            if held == other.literal or column.dtype.kind == "f" or as_na:
                 return column.dtype
     return np.result_type(a.dtype, b.dtype)
 
@@ -127,9 +126,8 @@ def _choose_words(mask: Tensor, a: Known, b: Known) -> Known:
     if not texts:
         like = next((x for x in choices if x.categorical), choices[0])
         levels = tuple(dict.fromkeys((*like.levels, *levels)))
-        return replace(
-            like, codes=ops.where(mask, *(positions_in(x, levels) for x in choices)), levels=levels
-        )
+        chosen = ops.where(mask, *(positions_in(x, levels) for x in choices))
+        return replace(like, codes=chosen, levels=levels)
     vocabulary = texts[0].words.vocabulary
     if texts[-1].words.vocabulary is not vocabulary or not all(isinstance(word, str) for word in levels):
         raise Refusal(
@@ -157,12 +155,8 @@ def _words(cell: Known) -> Choice | Text:
 def filled(cell: Cell, value: Cell) -> Known:
     known, value = together([cell, value])
     result = choose(~missing_in(known), known, value)
-    if (
-        isinstance(known, Number)
-        and isinstance(result, Number)
-        and known.origin
-        and not tensor_of(value).rank
-    ):
+    is_scalar = not tensor_of(value).rank
+    if isinstance(known, Number) and isinstance(result, Number) and known.origin and is_scalar:
         return replace(result, origin=replace(known.origin, filled=True))
     return result
 
@@ -185,32 +179,47 @@ def among(cell: Cell, values: Iterable[Any], pandas: bool = True) -> Number:
     keys = list(values)
     known = settled(cell, keys)
     found = positions_in(known, keys) >= 0
-    nullable = isinstance(known, Number | Text) and known.nullable
-    if isinstance(known, Number):  # None is not NaN here, and NaN is not NA
-        keys = [key for key in keys if type(key).__name__ == "NAType"] if nullable else keys
-        keys = [key for key in keys if key is not None]
-    if pandas and any(map(is_missing, keys)):
+    if pandas and any(_is_null_of(known, key) for key in keys):
         found |= missing_in(known)
-    return Number(found, BOOL, nullable and isinstance(known, Number))
+    return Number(found, BOOL, isinstance(known, Number) and known.nullable)
+
+
+def _is_null_of(cell: Known, key: Any) -> bool:
+    """To `isin`, each type has its own missing value: None is not NaN, and NaN is not NA."""
+    if isinstance(cell, Time):
+        return _is_nat(key)
+    if not isinstance(cell, Number):
+        return is_missing(key)
+    return type(key).__name__ == "NAType" if cell.nullable else key is not None and is_missing(key)
+
+
+def _is_nat(key: Any) -> bool:
+    return is_time(key) and bool(key != key)
+
+
+def _finds_missing(cell: Known, key: Any) -> bool:
+    """For `map` and `replace`."""
+    return is_missing(key) or (isinstance(cell, Time) and _is_nat(key))
+
+
+def _mixes_booleans(cell: Known, key: Any) -> bool:
+    """To `map` and `replace`, True is not 1."""
+    return isinstance(cell, Number) and isinstance(key, bool | np.bool_) != (cell.dtype.kind == "b")
 
 
 def mapped(cell: Cell, mapping: Mapping[Any, Any]) -> Known:
     """`Series.map`."""
-    default = (
-        mapping.default_factory() if isinstance(mapping, defaultdict) and mapping.default_factory else None
-    )
+    factory = mapping.default_factory if isinstance(mapping, defaultdict) else None
+    default = factory() if factory else None
     if hasattr(mapping, "__missing__") and not isinstance(mapping, defaultdict):
         raise Refusal(
             "this mapping makes up values for keys that it lacks. Use a dict, and then `.fillna(...)`."
         )
     known = settled(cell, mapping)
     pairs = list(mapping.items())
-    if isinstance(known, Number) and not isinstance(mapping, defaultdict):  # to pandas, True is not 1
-        flags = known.dtype.kind == "b"
-        pairs = [
-            pair for pair in pairs if is_missing(pair[0]) or isinstance(pair[0], bool | np.bool_) == flags
-        ]
-    absent = next((value for key, value in pairs if is_missing(key)), default)
+    absent = next((value for key, value in pairs if _finds_missing(known, key)), default)
+    if not isinstance(mapping, defaultdict):  # that one is asked by Python's rules
+        pairs = [(key, value) for key, value in pairs if not _mixes_booleans(known, key)]
     positions = positions_in(known, [key for key, _ in pairs])
     positions = ops.where(ops.equal(positions, MISSING), len(pairs), positions)
     return looked_up(positions, [*(value for _, value in pairs), absent], default)
@@ -220,10 +229,27 @@ def replaced(cell: Cell, mapping: Mapping[Any, Any]) -> Cell:
     """`Series.replace`. Keys of another kind than the column's change nothing."""
     known = result = settled(cell, mapping)
     for key, value in mapping.items():
-        if is_missing(key) or isinstance(key, str) == isinstance(known, Text | Choice):
-            mask = missing_in(known) if is_missing(key) else positions_in(known, [key]) >= 0
+        if (mask := _replaced_by_key(known, key)) is not None:
             result = choose(~mask, result, constant(value))
     return result
+
+
+def _replaced_by_key(cell: Known, key: Any) -> Tensor | None:
+    """None if the column cannot hold such a key."""
+    if _finds_missing(cell, key):
+        return missing_in(cell)
+    if isinstance(cell, Time):
+        comparable = isinstance(key, str) or is_time(key)
+    elif isinstance(cell, Number):
+        comparable = isinstance(key, Real | np.bool_) and not _mixes_booleans(cell, key)
+    else:
+        comparable = isinstance(key, str) or (isinstance(cell, Choice) and key in cell.levels)
+    if not comparable:
+        return None
+    if isinstance(cell, Text | Choice):
+        return positions_in(cell, [key]) >= 0
+    # As in `==`, a Python float takes the type of a float32 column, and a string may spell a date.
+    return arithmetic.mask_of(number(apply_ufunc(np.equal, [cell, constant(key)]), "replace"))
 
 
 def edges_below(x: Number, edges: Sequence[float], inclusive: bool) -> Number:

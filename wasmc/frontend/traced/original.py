@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wasmc.base.dtypes import Array
-from wasmc.frontend.tabular.columns import Field
+from wasmc.frontend.tabular.columns import Field, numpy_name
 from wasmc.frontend.traced.cells import is_nullable
 from wasmc.records.encoder import is_missing
 
@@ -17,10 +17,11 @@ def call_original(function: Any, fields: Sequence[Field], sample: Any, method: s
     """One value that an integer type cannot hold makes floats of a whole batch, so such rows run apart."""
     if hasattr(sample, "tocsr"):
         return _plain(function(data))
-    whole = data if hasattr(data, "columns") else np.asarray(data, object if isinstance(data, list) else None)
-    columns = (
-        [whole[name] for name in whole] if hasattr(data, "columns") else list(whole.reshape(len(whole), -1).T)
-    )
+    if hasattr(data, "columns"):
+        whole, columns = data, [data[name] for name in data]
+    else:
+        whole = np.asarray(data, object if isinstance(data, list) else None)
+        columns = list(whole.reshape(len(whole), -1).T)
     fits = np.column_stack([_fits(column, field) for column, field in zip(columns, fields, strict=True)])
     labelled = hasattr(sample, "iloc")
     if labelled:  # int64 differs too little from float64 to be worth the calls
@@ -35,7 +36,7 @@ def call_original(function: Any, fields: Sequence[Field], sample: Any, method: s
 
 
 def _integer_type(field: Field) -> np.dtype[Any] | None:
-    name = field.dtype.lower().replace("boolean", "bool")
+    name = numpy_name(field.dtype)
     return np.dtype(name) if field.kind == "number" and name.startswith(("int", "uint", "bool")) else None
 
 
@@ -68,20 +69,29 @@ def _labelled(sample: Any, fields: Sequence[Field], columns: Sequence[Any], rows
         elif field.dtype in ("str", "string") and field.kind != "number":
             values = values.astype(field.dtype)
         typed.append(values.reset_index(drop=True))
-    return (
-        pd.concat(typed, axis=1).set_axis(sample.columns, axis=1)
-        if sample.ndim == 2
-        else typed[0].rename(sample.name)
-    )
+    if sample.ndim == 1:
+        return typed[0].rename(sample.name)
+    return pd.concat(typed, axis=1).set_axis(sample.columns, axis=1)
 
 
 def _plain(result: Any) -> Array:
     """As a bundle gives it: None for a missing label, and an interval as its text."""
     result = result.toarray() if hasattr(result, "toarray") else result
-    array = np.asarray(result.detach() if hasattr(result, "detach") else result)
+    array = np.asarray(result.detach() if hasattr(result, "detach") else _with_named_intervals(result))
     if array.dtype.kind == "b":
         return array.astype(object)
     if array.dtype != object:
         return array
     cells = (None if is_missing(x) else str(x) if type(x).__name__ == "Interval" else x for x in array.flat)
     return np.fromiter(cells, object, array.size).reshape(array.shape)
+
+
+def _with_named_intervals(result: Any) -> Any:
+    """Beside a missing value, pandas would write the interval (0, 1] as (0.0, 1.0]."""
+    if hasattr(result, "columns") and any(str(dtype) == "category" for dtype in result.dtypes):
+        columns = [np.asarray(_with_named_intervals(own), object) for _, own in result.items()]
+        return np.column_stack(columns)
+    categories = getattr(getattr(result, "dtype", None), "categories", None)
+    if type(categories).__name__ != "IntervalIndex":
+        return result
+    return getattr(result, "cat", result).rename_categories(str)

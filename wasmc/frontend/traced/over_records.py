@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,8 @@ from wasmc.frontend.tabular.model import Conversion, RecordModel
 from wasmc.frontend.tabular.prediction import Labels, Prediction
 from wasmc.frontend.tabular.samples import fields_for
 from wasmc.frontend.tabular.source import source_of
-from wasmc.frontend.traced.cells import Cell, Choice, Number, Text, Time, number, settled
-from wasmc.frontend.traced.estimators import SparseMatrix, traced_from
+from wasmc.frontend.traced.cells import Cell, Choice, Number, Text, Time, holds_strings, number, settled
+from wasmc.frontend.traced.estimators import SparseMatrix, frame_of, traced_from
 from wasmc.frontend.traced.original import call_original
 from wasmc.frontend.traced.rebinding import rebound
 from wasmc.frontend.traced.refusals import Refusal, checked, explained
@@ -42,7 +41,7 @@ def trace_records(function: Any, sample: Any) -> Source:
     trace = Trace(conversion.scope, conversion.rows)
     cells = [Input(conversion.records, i, field) for i, field in enumerate(fields)]
     if framed:
-        argument = resolve_name("wasmc.frontend.traced.frame:Frame").of(trace, sample.columns, cells)
+        argument = frame_of(trace, sample.columns, cells)
     elif hasattr(sample, "iloc"):
         argument = Series(trace, cells[0], sample.name)
     else:
@@ -82,7 +81,7 @@ def _result(value: Any) -> Tensor | Labels:
     if all(labelled):
         positions, classes = zip(*map(_labels, cells), strict=True)
         return Labels(positions[0] if value.ndim == 1 else ops.stack(positions, 1), classes)
-    if any(isinstance(cell, Choice) and any(isinstance(x, str) for x in cell.levels) for cell in cells):
+    if any(map(holds_strings, cells)):
         raise Refusal("it returns strings beside numbers. Compile a function for each, or return codes.")
     return number(value.cell, "the result").floats
 
@@ -93,9 +92,8 @@ def _labels(cell: Cell) -> tuple[Tensor, Any]:
         if cell.values.dtype is DType.BOOL:
             return ops.cast(cell.values, DType.I32), np.array([False, True])
         x = cell.floats
-        x = checked(
-            x, ops.equal(x, 0) | ops.equal(x, 1) | ops.isnan(x), "a column of booleans holds a number"
-        )
+        valid = ops.equal(x, 0) | ops.equal(x, 1) | ops.isnan(x)
+        x = checked(x, valid, "a column of booleans holds a number")
         return ops.where(ops.isnan(x), 2, ops.cast(x, DType.I32)), np.array([False, True, None])
     assert isinstance(cell, Choice)
     levels = [level if isinstance(level, str | int | float) else str(level) for level in cell.levels]
@@ -104,13 +102,13 @@ def _labels(cell: Cell) -> tuple[Tensor, Any]:
 
 def _release_unread(model: RecordModel, records: Tensor) -> bool:
     """A column on which neither the result nor a check depends is not asked for. True if there is one."""
+    if records in model.graph.outputs:
+        return False
     read = {text.column for text in model.schema.texts}
     for node in model.graph.nodes:
         if records in node.inputs:
             read.update(_columns_read(node.op, node.inputs, len(model.fields)))
     unread = [field for i, field in enumerate(model.fields) if i not in read and field.kind != "unused"]
-    if records in model.graph.outputs:
-        return False
     for field in unread:
         field.kind = "unused"
     return bool(unread)

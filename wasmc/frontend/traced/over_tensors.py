@@ -27,20 +27,17 @@ from wasmc.graph.graph import GraphBuilder
 def trace_tensors(function: Any, sample: Mapping[str, Any]) -> Source:
     trace = Trace(Scope(), Symbol("rows"))
     arrays = {name: np.asarray(value) for name, value in sample.items()}
-    if (
-        any(x.dtype.kind not in "biuf" or not x.ndim for x in arrays.values())
-        or len({len(x) for x in arrays.values()}) != 1
-    ):
+    numeric = all(x.dtype.kind in "biuf" and x.ndim for x in arrays.values())
+    if not numeric or len({len(x) for x in arrays.values()}) != 1:
         raise InputError(
             "the sample's arrays must hold numbers, and have one number of rows on their first axis."
         )
     inputs = {
         name: ops.parameter(name, DType.of(x.dtype), (trace.rows, *x.shape[1:])) for name, x in arrays.items()
     }
+    stand_ins = {name: Array(trace, Number.of(x)) for name, x in inputs.items()}
     with explained():
-        results = _call(
-            rebound(function), function, {name: Array(trace, Number.of(x)) for name, x in inputs.items()}
-        )
+        results = _call(rebound(function), function, stand_ins)
         outputs = [_output(name, value) for name, value in results.items()]
     builder = GraphBuilder(list(inputs.values()))
     for tensor, label in trace.scope.collected.steps:
@@ -55,9 +52,8 @@ def trace_tensors(function: Any, sample: Mapping[str, Any]) -> Source:
 
 def _call(function: Any, declared: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The results by name."""
-    result = (
-        function(*arguments.values()) if _is_in_order(declared, list(arguments)) else function(**arguments)
-    )
+    in_order = _is_in_order(declared, list(arguments))
+    result = function(*arguments.values()) if in_order else function(**arguments)
     if not isinstance(result, Mapping):
         result = dict(enumerate(result)) if isinstance(result, tuple | list) else {"": result}
     return dict(zip(output_names(list(map(str, result)), list(arguments)), result.values(), strict=True))

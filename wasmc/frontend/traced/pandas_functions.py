@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wasmc.frontend.tabular.columns import Input
+from wasmc.frontend.tabular.columns import TEXTUAL, Field, Input
 from wasmc.frontend.traced import conversions
 from wasmc.frontend.traced.array import Array
 from wasmc.frontend.traced.cells import Cell, Choice, Number, Time, as_date, missing_in, number, settled
@@ -17,7 +17,6 @@ from wasmc.frontend.traced.labelled import Index, as_list
 from wasmc.frontend.traced.numpy_functions import as_array
 from wasmc.frontend.traced.refusals import Refusal, across_rows
 from wasmc.frontend.traced.series import Series
-from wasmc.frontend.traced.tables import dtype_of
 from wasmc.frontend.traced.values import Traced, elementwise
 from wasmc.graph import ops
 from wasmc.records.dates import microseconds
@@ -44,8 +43,12 @@ def _frame(data: Any, index: Any = None, columns: Any = None, dtype: Any = None)
         result = Frame(next(x for x in data.values() if isinstance(x, Traced)).trace, {})
         for name, value in data.items():
             result[name] = value
-    elif isinstance(data, Series | Frame):
-        result = data.to_frame() if isinstance(data, Series) else data.copy()
+    elif isinstance(data, Frame):
+        result = data.copy()
+    elif isinstance(data, Series) and data.name is not None:
+        if columns is not None and data.name not in columns:
+            raise Refusal(f"pandas drops the values of {data.name!r} here. Write `.to_frame(name)` instead.")
+        result = data.to_frame()
     else:
         array = as_array(data)
         cells = array.split() if array.ndim > 1 else (array.cell,)
@@ -78,9 +81,8 @@ def _cut(
 
 
 def _categorical(values: Any, categories: Any = None, ordered: bool = False) -> Any:
-    return _series(values).astype(
-        "category" if categories is None else pd.CategoricalDtype(categories, ordered)
-    )
+    dtype = "category" if categories is None else pd.CategoricalDtype(categories, ordered)
+    return _series(values).astype(dtype)
 
 
 def _get_dummies(
@@ -94,9 +96,7 @@ def _get_dummies(
 ) -> Frame:
     if isinstance(data, Frame):
         if columns is None:
-            columns = [
-                name for name in data if str(dtype_of(data[name].cell)) in ("str", "object", "category")
-            ]
+            columns = [name for name in data if str(data[name].dtype) in TEXTUAL]
         options = {"drop_first": drop_first, "dtype": dtype}
         parts = [_get_dummies(data[name], prefix or name, prefix_sep, **options) for name in as_list(columns)]
         return _concat([data.drop(columns=columns), *parts], axis=1)
@@ -116,13 +116,16 @@ def _scaled(cell: Cell, unit: str, span: bool) -> Time:
     return Time(ops.rint(number(cell, "a unit of time").held_as(np.dtype(float)) * step), span)
 
 
+def _may_hold_dates(field: Field) -> bool:
+    """As strings or as objects."""
+    return field.holds_strings is not False or field.dtype == "object"
+
+
 def _to_datetime(arg: Any, *, format: str | None = None, unit: str | None = None) -> Any:
     def convert(cell: Cell) -> Cell:
         if unit is not None:
             return _scaled(cell, unit, span=False)
-        if isinstance(cell, Input) and (
-            cell.field.holds_strings is not False or cell.field.dtype == "object"
-        ):
+        if isinstance(cell, Input) and _may_hold_dates(cell.field):
             return as_date(cell)
         if isinstance(known := settled(cell), Time):
             return known

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial, wraps
 from pkgutil import resolve_name
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -35,17 +35,15 @@ def _tensor(data: Any, dtype: Any = None) -> Any:
     return as_array(data) if dtype is None else as_array(data).astype(str(dtype).removeprefix("torch."))
 
 
+def _refuse(name: str, /, *_: object, **__: object) -> NoReturn:
+    raise untraced(f"pandas.{name}")
+
+
 _OTHERS: Mapping[str, Callable[..., Any]] = {
     "scipy.special.softmax": _softmax,
     **{f"torch.{name}": _tensor for name in ("from_numpy", "as_tensor", "tensor")},
-    **{
-        f"pandas.{name}": lambda *_, name=name, **__: _refuse(name) for name in ("qcut", "merge", "factorize")
-    },
+    **{f"pandas.{name}": partial(_refuse, name) for name in ("qcut", "merge", "factorize")},
 }
-
-
-def _refuse(name: str) -> None:
-    raise untraced(f"pandas.{name}")
 
 
 class _ColumnStack:
@@ -98,20 +96,17 @@ class _Rebinder:
                 self._done[id(ufunc)] = ufunc, _Ufunc(ufunc)
             elif original is not None and not isinstance(original, np.ufunc):
                 double = _function_double(original, functions.get(name))
-                self._done[id(original)] = (
-                    original,
-                    _class_double(original, double, name) if name in _CLASSES else double,
-                )
+                if name in _CLASSES:
+                    double = _class_double(original, double, name)
+                self._done[id(original)] = original, double
 
     def callable(self, value: Any) -> Any:
         """Of an object that is called itself, the methods are rebound too."""
         if isinstance(value, MethodType):
             return MethodType(self.value(value.__func__), self._instance(value.__self__))
-        return (
-            self.value(value)
-            if isinstance(value, FunctionType | partial)
-            else self._instance(self.value(value))
-        )
+        if isinstance(value, FunctionType | partial):
+            return self.value(value)
+        return self._instance(self.value(value))
 
     def _instance(self, instance: Any) -> Any:
         owner = type(instance)

@@ -10,7 +10,7 @@ import numpy as np
 from wasmc.base.dims import Dim, Shape, resolve
 from wasmc.base.dtypes import DType
 from wasmc.base.functions import Fn
-from wasmc.frontend.traced.cells import FLOAT, INT, Number, missing_in
+from wasmc.frontend.traced.cells import BOOL, FLOAT, INT, Number, missing_in
 from wasmc.frontend.traced.refusals import STATISTIC, across_rows, checked
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -37,15 +37,16 @@ def reduced(
     ddof: float = 0,
     min_count: int = 0,
 ) -> Number:
-    """One of `REDUCTIONS`, "count", "argmin" or "argmax"."""
+    """One of `REDUCTIONS`, "argmin" or "argmax"."""
     shape = x.values.shape
     axes = within_rows(name, shape, axis)
     kept = [i for i in range(len(shape)) if i not in axes]
     length = int(np.prod([resolve(shape[i], {}) for i in axes]))
     lines = ops.reshape(ops.transpose(x.floats, [*kept, *axes]), [*(shape[i] for i in kept), length])
-    result = _last_axis(name, Number(lines, x.dtype), skipna, ddof, min_count)
+    result = _last_axis(name, Number(lines, x.dtype, x.nullable), skipna, ddof, min_count)
     final: list[Dim] = [1 if i in axes else size for i, size in enumerate(shape) if keepdims or i in kept]
-    return Number(ops.reshape(result.values, final), result.dtype, x.nullable and result.dtype.kind != "b")
+    nullable = result.nullable if result.dtype.kind == "b" else x.nullable
+    return Number(ops.reshape(result.values, final), result.dtype, nullable)
 
 
 def _folded(fn: Fn, x: Tensor) -> Tensor:
@@ -56,9 +57,7 @@ def _folded(fn: Fn, x: Tensor) -> Tensor:
     if not first:
         return last
     start = reduce(lambda a, b: ops.elementwise(fn, a, b), first)
-    if (
-        fn is Fn.ADD and length > 2
-    ):  # pandas has other orders too, and verification must see that this is a sum
+    if fn is Fn.ADD and length > 2:  # pandas has other orders too, so verification must see that it is a sum
         return ops.reduce_sum(ops.concat([start, last], -1), -1, keepdims=True)
     return ops.elementwise(fn, start, last)
 
@@ -72,11 +71,8 @@ def _last_axis(name: str, numbers: Number, skipna: bool, ddof: float, min_count:
     def without_missing(values: Tensor, neutral: float) -> Tensor:
         return ops.where(absent, neutral, values) if skipna else values
 
-    if name == "count":
-        return Number(present, INT)
     if name in ("any", "all"):
-        truths = ops.not_equal(without_missing(x, name == "all"), 0)
-        return Number.of(_folded(Fn.MAX if name == "any" else Fn.MIN, truths))
+        return _any_or_all(numbers, name == "any", skipna)
     if name in ("sum", "prod"):
         total = _folded(Fn.ADD if name == "sum" else Fn.MUL, without_missing(x, name == "prod"))
         total = ops.where(present < min_count, np.nan, total) if min_count else total
@@ -91,14 +87,31 @@ def _last_axis(name: str, numbers: Number, skipna: bool, ddof: float, min_count:
         best = checked(best, present > 0, "all values are missing")
         return Number(ops.arg_reduce(Fn.MAX, ops.cast(ops.equal(x, best), DType.I32), -1, keepdims=True), INT)
     if name == "median":
-        ascending = ops.where(absent, np.inf, x)
-        ascending = ops.lookup_along(ascending, ops.argsort(ascending), -1)
-        middle = ops.maximum(present - 1, 0) / 2
-        low, high = (ops.lookup_along(ascending, near(middle), -1) for near in (ops.floor, ops.ceil))
-        return Number(ops.where((present < count) | (present < 1), np.nan, (low + high) / 2), floating)
+        return Number(ops.where(present < count, np.nan, _median(x, present)), floating)
     mean = _folded(Fn.ADD, without_missing(x, 0)) / count
     if name == "mean":
         return Number(mean, floating)
     squares = _folded(Fn.ADD, without_missing((x - mean) * (x - mean), 0))
     variance = ops.where(count > ddof, squares / (count - ddof), np.nan)
     return Number(ops.sqrt(variance) if name == "std" else variance, floating)
+
+
+def _any_or_all(numbers: Number, decisive: bool, skipna: bool) -> Number:
+    """One `decisive` value settles the result. Without one, an NA that is not skipped leaves it open."""
+    x, absent = numbers.values, missing_in(numbers)
+    if skipna or numbers.nullable:
+        x = ops.where(absent, not decisive, x)
+    result = _folded(Fn.MAX if decisive else Fn.MIN, ops.not_equal(x, 0))
+    if skipna or not numbers.nullable:
+        return Number.of(result)
+    unsettled = _folded(Fn.MAX, absent) & (~result if decisive else result)
+    return Number(ops.where(unsettled, np.nan, ops.cast(result, DType.F64)), BOOL, nullable=True)
+
+
+def _median(x: Tensor, present: Tensor) -> Tensor:
+    """Of the values that are not missing, of which there are `present`."""
+    ascending = ops.where(ops.isnan(x), np.inf, x)
+    ascending = ops.lookup_along(ascending, ops.argsort(ascending), -1)
+    middle = ops.maximum(present - 1, 0) / 2
+    low, high = (ops.lookup_along(ascending, near(middle), -1) for near in (ops.floor, ops.ceil))
+    return ops.where(present < 1, np.nan, (low + high) / 2)

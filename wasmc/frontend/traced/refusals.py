@@ -39,8 +39,9 @@ def checked(x: Tensor, valid: Tensor, problem: str) -> Tensor:
     """`x`, in a run that fails, with the user's line, unless all of `valid` is true."""
     frames = _own(traceback.walk_stack(sys._getframe()))
     place = "".join(f"{Path(frame.f_code.co_filename).name}, line {line}: " for frame, line in frames[:1])
-    first = x.rank > 0 and not isinstance(x.shape[0], int)
-    return ops.validate(x, valid, *("row ", Culprit.ROW, ": ") * first, place + problem)
+    if x.rank and not isinstance(x.shape[0], int):
+        return ops.validate(x, valid, "row ", Culprit.ROW, ": ", place + problem)
+    return ops.validate(x, valid, place + problem)
 
 
 @contextmanager
@@ -66,9 +67,9 @@ def explained() -> Iterator[None]:
         if own:
             code, line = own[-1][0].f_code, own[-1][1]
             text = linecache.getline(code.co_filename, line).strip()
-            cause = f"{code.co_filename}, line {line}, in {code.co_name}: {cause}" + f"\n    {text}" * bool(
-                text
-            )
+            cause = f"{code.co_filename}, line {line}, in {code.co_name}: {cause}"
+            if text:
+                cause += f"\n    {text}"
         raise kind(cause) from (None if isinstance(error, Refusal | WasmcError) else error)
 
 

@@ -85,10 +85,11 @@ class Series(Labelled):
     loc = iloc = property(lambda self: self)
 
     def between(self, left: Any, right: Any, inclusive: str = "both") -> Any:
-        low, high = {"both": "ge le", "left": "ge lt", "right": "gt le", "neither": "gt lt"}[
-            inclusive
-        ].split()
-        return getattr(self, low)(left) & getattr(self, high)(right)
+        if inclusive not in ("both", "left", "right", "neither"):
+            raise ValueError(f"inclusive must be 'both', 'left', 'right' or 'neither', not {inclusive!r}")
+        above = self.ge(left) if inclusive in ("both", "left") else self.gt(left)
+        below = self.le(right) if inclusive in ("both", "right") else self.lt(right)
+        return above & below
 
     def combine_first(self, other: Any) -> Any:
         return self.fillna(other)
@@ -102,9 +103,9 @@ class Series(Labelled):
     def map(self, func: Any) -> Any:
         if type(func).__name__ == "Series" and not isinstance(func, Traced):
             func = func.to_dict()
-        return (
-            self.like(operations.mapped(self.cell, func)) if isinstance(func, Mapping) else self.apply(func)
-        )
+        if not isinstance(func, Mapping):
+            return self.apply(func)
+        return self.like(operations.mapped(self.cell, func))
 
     def apply(self, func: Any) -> Any:
         if not isinstance(func, np.ufunc):
@@ -171,4 +172,4 @@ class _Dates:
     def isocalendar(self) -> Any:
         from wasmc.frontend.traced.frame import Frame  # that module is built on this one
 
-        return Frame(self._series.trace, dict(dates.Calendar(self._time.values).iso.items()))
+        return Frame(self._series.trace, dates.Calendar(self._time.values).iso)

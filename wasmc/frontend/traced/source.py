@@ -63,10 +63,11 @@ def _interpreted(function: Any, sample: Any) -> tuple[Callable[[Any, Any], Sourc
         if any(np.ndim(column) != 1 for column in sample.values()):
             raise InputError(f"the sample has the keys {list(sample)}, and the function takes {parameters}.")
         return trace_records, _pandas().DataFrame(sample)
-    if isinstance(sample, list) and sample and isinstance(sample[0], Mapping | str):
-        return trace_records, (_pandas().Series if isinstance(sample[0], str) else _pandas().DataFrame)(
-            sample
-        )
+    first = sample[0] if isinstance(sample, list) and sample else None
+    if isinstance(first, str):
+        return trace_records, _pandas().Series(sample)
+    if isinstance(first, Mapping):
+        return trace_records, _pandas().DataFrame(sample)
     array = np.asarray(sample)
     return (trace_tensors, {(*parameters, "input")[0]: array}) if array.ndim > 2 else (trace_records, array)
 

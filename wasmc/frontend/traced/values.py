@@ -11,10 +11,13 @@ import numpy as np
 
 from wasmc.base.dims import Dim, Shape
 from wasmc.frontend.tabular.scope import Scope
+from wasmc.frontend.tabular.source import TOLERANCE
 from wasmc.frontend.traced import arithmetic
 from wasmc.frontend.traced.cells import Cell, number
 from wasmc.frontend.traced.operations import apply_ufunc
 from wasmc.frontend.traced.refusals import BEFORE, STATISTIC, Refusal, across_rows
+
+_NETWORK_TOLERANCE = 1e-4
 
 ROW_COUNT = (
     "the number of rows is not known when the function is compiled. For a column of constants, write "
@@ -40,17 +43,7 @@ _REWRITES = {
         "Compute a dict from the training data, outside the function, and use `.map(that)`.",
     ),
 }
-_FILTERS = (
-    "dropna",
-    "drop_duplicates",
-    "query",
-    "head",
-    "tail",
-    "sample",
-    "nlargest",
-    "nsmallest",
-    "nonzero",
-)
+_FILTERS = "dropna drop_duplicates query head tail sample nlargest nsmallest nonzero"
 _OPERATORS = {
     "add": np.add,
     "sub": np.subtract,
@@ -82,7 +75,7 @@ def untraced(name: str) -> Refusal:
     bare = name.rpartition(".")[2].removeprefix("nan")
     if bare in _REWRITES:
         return across_rows(name, _REWRITES[bare])
-    return Refusal(FILTER if bare in _FILTERS else f"{name} is not traced. {BEFORE}")
+    return Refusal(FILTER if bare in _FILTERS.split() else f"{name} is not traced. {BEFORE}")
 
 
 @dataclass
@@ -95,7 +88,7 @@ class Trace:
 
     @property
     def tolerance(self) -> float:
-        return 1e-4 if self.has_network else 1e-5
+        return _NETWORK_TOLERANCE if self.has_network else TOLERANCE
 
 
 class RowCount:
@@ -158,9 +151,8 @@ class Traced:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc is np.matmul:
-            return _function(f"numpy.{ufunc.__name__}.{method}".removesuffix(".__call__"))(
-                *operands, **options
-            )
+            name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+            return _function(f"numpy.{name}")(*operands, **options)
         result, (out,) = call_ufunc(ufunc, *operands), options.pop("out", (None,))
         if "where" in options and out is not None:
             result = _function("numpy.where")(options.pop("where"), result, out)
