@@ -53,33 +53,38 @@ def _check_shape(shape: tuple[int, ...], width: int) -> None:
 
 def _by_column(data: Any, schema: Schema) -> Records:
     keys = list(data.keys() if isinstance(data, Mapping) else data.columns)
-    names = [str(key) for key in keys]
     used = [column.name for column in schema.columns if column.kind != "unused"]
-    if (schema.form != "named" or names == list(map(str, range(len(names))))) and not set(used) <= set(names):
-        if len(names) != len(schema.columns):
-            raise InputError(f"expected {len(schema.columns)} columns, not {len(names)}")
-        names = [column.name for column in schema.columns]
-    found: dict[str, Array] = {}
+    names = [str(key) for key in keys]
+    own = [column.name for column in schema.columns]
+    if schema.form != "named" and not isinstance(data, Mapping) and names != own and set(names) == set(own):
+        raise InputError(
+            "the model takes its columns by position, and the frame numbers them in another order. "
+            "Pass `frame.to_numpy()`, with the columns in the order of training."
+        )
+    numbered = names == list(map(str, range(len(names))))
+    if (schema.form != "named" or numbered) and not set(used) <= set(names):
+        if len(names) != len(own):
+            raise InputError(f"expected {len(own)} columns, not {len(names)}")
+        names = own
     by_name = dict(zip(names, keys, strict=True))
-    for name in used:
-        if name not in by_name:
-            raise InputError(f"column {quoted(name)} is absent")
-        values = data[by_name[name]]
-        if isinstance(values, list | tuple):
-            values = np.fromiter(values, object, len(values))
-        found[name] = np.asarray(values)
-        if found[name].ndim != 1:
-            advice = (
-                "To predict for one record, put it in a list."
-                if found[name].ndim == 0
-                else "Is it there twice?"
-            )
-            raise InputError(f"column {quoted(name)} must hold one value for each row. {advice}")
+    if absent := [name for name in used if name not in by_name]:
+        raise InputError(f"column {quoted(absent[0])} is absent")
+    found = {name: _vector(name, data[by_name[name]]) for name in used}
     lengths = {len(values) for values in found.values()} or {len(data[keys[0]]) if keys else 0}
     if len(lengths) > 1:
         raise InputError(f"the columns differ in length: {sorted(lengths)}")
     columns = [found.get(column.name) for column in schema.columns]
     return Records(lengths.pop(), lambda start, stop: [c if c is None else c[start:stop] for c in columns])
+
+
+def _vector(name: str, values: Any) -> Array:
+    array = (
+        np.fromiter(values, object, len(values)) if isinstance(values, list | tuple) else np.asarray(values)
+    )
+    if array.ndim != 1:
+        advice = "Is it there twice?" if array.ndim else "To predict for one record, put it in a list."
+        raise InputError(f"column {quoted(name)} must hold one value for each row. {advice}")
+    return array
 
 
 def _by_row(rows: Sequence[Any], first: int, schema: Schema) -> Array:

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import wasmc
-from tests.frontend.record_oracle import check
+from tests.frontend.record_oracle import check, predictor_of
 from wasmc.frontend.tabular.model import convert_model
 from wasmc.graph.ops import clip, constant
 
@@ -61,6 +61,16 @@ def test_the_sample_names_the_columns_of_a_model_that_has_no_names(frame):
     x = frame[["a", "n"]]
     schema = convert_model(Ridge().fit(x.to_numpy(), frame["b"]), x).schema
     assert (schema.form, [column.name for column in schema.columns]) == ("named", ["a", "n"])
+
+
+def test_a_frame_with_numbered_columns_is_never_reordered(rng):
+    x = pd.DataFrame(rng.normal(size=(20, 3)))[[2, 0, 1]]
+    model = Ridge().fit(x, x[0])
+    check(model, x)
+    without_sample = predictor_of(convert_model(model))
+    with pytest.raises(wasmc.InputError, match="by position"):
+        without_sample.call("predict", x)
+    assert without_sample.call("predict", x.to_numpy()) == pytest.approx(model.predict(x))
 
 
 def test_an_unsupported_step_is_named_by_its_path(frame):
