@@ -149,6 +149,7 @@ def test_bad_files_are_named(saved, name, content, message):
         (PLAIN.encode("cp1252"), (), "read as Windows-1252. If 'Très'"),
         (PLAIN.replace("007", "7"), COLUMNS, "line 2, column 'code': '7' .* If it means '007'"),
         (PLAIN.replace("Fair", "FAIR"), COLUMNS, "If it means 'Fair'"),
+        (PLAIN.replace("Fair", "Fair\u200b"), COLUMNS, "If it means 'Fair'"),
         (PLAIN.replace("007\n", "007\n,,\n"), COLUMNS, "line 3 has no values"),
         ("a,b\n1,2\n(3),4\n", (), "line 3, column 'a': .* read as text"),
         ("Readings\n1,2\n3,4\n", (), "above line 2 was skipped"),

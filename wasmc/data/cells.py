@@ -76,6 +76,12 @@ class CellReader:
         marks.discard(None)
         return marks.pop() if len(marks) == 1 else None
 
+    def _implied_mark(self, cell: str) -> Mark | None:
+        """For a cell such as 1.234, in a column that does not show its decimal mark."""
+        if "," in cell or not self._grid.point_is_decimal:
+            return self._file_mark
+        return None if self._file_mark == "," else "."
+
     def _number(self, cell: Any, mark: Mark | None) -> float | None:
         if not isinstance(cell, str):
             return cell if abs(cell) < 2**64 else float(str(cell))
@@ -91,10 +97,7 @@ class CellReader:
             raise _CellError(f"{quote(cell)} is not a number. Write one like -1234.5, or leave it empty.")
         if point == comma:
             return point
-        if mark is None:
-            mark = "." if "," not in cell and self._grid.point_is_decimal else self._file_mark
-            if mark == "." and "," not in cell and self._file_mark == ",":
-                mark = None
+        mark = mark or self._implied_mark(cell)
         if mark is None:
             low, high = sorted(value for value in (point, comma) if value is not None)
             raise _CellError(
@@ -205,8 +208,8 @@ def _tidy(name: str) -> str:
 
 
 def _loose(name: str) -> str:
-    """A name without what typing or a spreadsheet changes: case, a final period, leading zeros."""
-    return fold(name).removesuffix(".0").rstrip(".").lstrip("0")
+    """Without what typing or a spreadsheet changes: case, hidden marks, a final period, leading zeros."""
+    return "".join(filter(str.isprintable, fold(name))).removesuffix(".0").rstrip(".").lstrip("0")
 
 
 def _objects(values: list[Any]) -> Array:
