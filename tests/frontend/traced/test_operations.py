@@ -210,7 +210,7 @@ def test_dates_as_keys():
 
     def looks_up(f):
         found = [f.day.isin([key]) for key in (leap, pd.NaT, None, "2024-02-29")]
-        years = [f.day.replace(key, other).dt.year for key in (leap, pd.NaT, "2024-02-29")]
+        years = [f.day.replace(key, other).dt.year for key in (leap, pd.NaT, "2024-02-29", "?")]
         return np.column_stack([*found, *years, f.day.map({leap: 1, pd.NaT: 2, "1969-12-31": 3})])
 
     check(looks_up, days, days[:1])
@@ -240,9 +240,10 @@ def writes_by_label(f):
     f.iloc[:, [0, 1]] = f[["b", "a"]] + 1
     f.loc[:, "small"] = 100
     f.loc[f.flag, "size"] = "large"
+    f.loc[f.flag, "part"] = f.single
     g = f[["b", "a"]].copy()
     g += f[["a", "b"]]
-    return g.assign(wraps=f.small * 2, large=f["size"] == "large", unset=f["size"].isna())
+    return g.assign(wraps=f.small * 2, large=f["size"] == "large", unset=f["size"].isna(), third=f.part / 3)
 
 
 def changes_an_array(x):

@@ -9,7 +9,7 @@ import numpy as np
 
 from wasmc.base.dtypes import DType
 from wasmc.frontend.traced.arithmetic import COMPARISONS
-from wasmc.frontend.traced.cells import FLOAT, INT, Choice, Known, Number, Time, looked_up
+from wasmc.frontend.traced.cells import FLOAT, INT, Choice, Known, Number, Time, constant, looked_up
 from wasmc.frontend.traced.refusals import Refusal
 from wasmc.graph import ops
 from wasmc.graph.core import Tensor
@@ -150,3 +150,12 @@ def as_time(cell: Known, like: Time) -> Known:
     if isinstance(cell, Number) and cell.literal != cell.literal:
         return Time(cell.values, like.span)
     return cell
+
+
+def spells_time(text: str, like: Time) -> bool:
+    """Whether pandas reads `text` as a date, or as a span if `like` is one."""
+    try:
+        as_time(constant(text), like)
+    except ValueError:
+        return False
+    return True

@@ -301,8 +301,8 @@ class _Indexer:
         if is_all(rows):
             self._overwrite(names, value)
         elif isinstance(names, str) and names not in frame:
-            # A new column is one of floats, unless it gets strings or dates.
-            frame[names] = np.nan if isinstance(settled(cell_of(value)), Number) else value
+            new = settled(cell_of(value))  # the other rows are missing, which makes floats of integers
+            frame[names] = np.nan if isinstance(new, Number) and new.dtype.kind != "f" else value
             frame[names] = frame[names].assign_where(rows, value).where(rows)
         else:
             frame[names] = frame[names].assign_where(rows, value)

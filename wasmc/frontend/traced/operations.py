@@ -239,7 +239,7 @@ def _replaced_by_key(cell: Known, key: Any) -> Tensor | None:
     if _finds_missing(cell, key):
         return missing_in(cell)
     if isinstance(cell, Time):
-        comparable = isinstance(key, str) or is_time(key)
+        comparable = is_time(key) or (isinstance(key, str) and dates.spells_time(key, cell))
     elif isinstance(cell, Number):
         comparable = isinstance(key, Real | np.bool_) and not _mixes_booleans(cell, key)
     else:
