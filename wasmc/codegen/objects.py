@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wasmc.codegen.binary import HEADER, Kind, Reader, Section
+from wasmc.codegen.relaxed import with_strict_extremes
 
 FUNCTION, ADDRESS, SIGNED_ADDRESS, TYPE, GLOBAL = 0, 3, 4, 6, 7
 """The kinds of relocation."""
@@ -103,14 +104,14 @@ def _bodies(code: Reader, relocations: dict[int, int]) -> list[list[bytes | Relo
     pending = sorted(relocations.items(), reverse=True)
     bodies = []
     for _ in code.items():
-        length = code.number()
-        end = code.position + length
+        body = Reader(with_strict_extremes(code.sized()))
+        start = code.position - len(body.data)
         pieces: list[bytes | Relocation] = []
-        while pending and pending[-1][0] < end:
+        while pending and pending[-1][0] < code.position:
             place, kind = pending.pop()
-            pieces.append(code.take(place - code.position))
-            pieces.append(Relocation(kind, Reader(code.take(_PADDED)).number(kind == SIGNED_ADDRESS)))
-        bodies.append([*pieces, code.take(end - code.position)])
+            pieces.append(body.take(place - start - body.position))
+            pieces.append(Relocation(kind, Reader(body.take(_PADDED)).number(kind == SIGNED_ADDRESS)))
+        bodies.append([*pieces, body.data[body.position :]])
     return bodies
 
 
