@@ -21,7 +21,8 @@ import { takeTurns, time, warmUp } from "./turns.js";
  * @property {[kernel: string, layer: string][]} steps
  */
 
-const SAMPLE_MS = 10;
+// Short samples share more of the machine's noise, but a page that is not isolated has a coarse clock.
+const SAMPLE_MS = globalThis.crossOriginIsolated === false ? 10 : 1;
 const MAX_PAGES = 65536;
 const MOST_THREADS = 8;
 
@@ -84,7 +85,7 @@ export async function load(slot, module, feed, warmUpSeconds) {
   const run = createRun({ ...module, ...ports }, engine);
   let results = /** @type {ReturnType<typeof run>} */ ({});
   const call = () => (results = run(feed));
-  const ms = Math.max(1000 * warmUpSeconds, 3 * SAMPLE_MS);
+  const ms = Math.max(1000 * warmUpSeconds, 10 * SAMPLE_MS);
   const count = await warmUp(call, { ms, minRounds: warmUpSeconds ? 3 : 1, sampleMs: SAMPLE_MS });
   /** @type {() => number[]} */
   const stepTimes = () => engine.members.profile().map((/** @type {{ ms: number }} */ step) => step.ms);
@@ -103,7 +104,13 @@ export async function load(slot, module, feed, warmUpSeconds) {
  * @param {number} seconds
  * @param {number} minRounds
  */
-export function race(names, seconds, minRounds) {
-  const samplers = names.map((name) => /** @type {() => Promise<number[]>} */ (slots.get(name)?.sample));
-  return takeTurns(samplers, seconds, minRounds);
+export async function race(names, seconds, minRounds) {
+  // The order stays. Otherwise one of each pair would follow itself, and find its weights in the cache.
+  const round = async () => {
+    const samples = [];
+    for (const name of names) samples.push(await slots.get(name)?.sample());
+    return samples;
+  };
+  const [rounds] = await takeTurns([round], seconds, minRounds);
+  return names.map((_, lane) => rounds.map((samples) => samples[lane]));
 }

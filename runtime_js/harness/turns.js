@@ -1,5 +1,7 @@
 // Times contenders in turn, so that whatever slows the machine slows all of them.
 
+const BUSY_MS = 30; // between two pauses, each of which takes a browser 4 ms
+
 export const pause = (ms = 0) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /**
@@ -43,9 +45,12 @@ export async function takeTurns(samplers, seconds, minRounds) {
   const lanes = samplers.map((sample) => ({ sample, samples: /** @type {Sample[]} */ ([]) }));
   const order = [...lanes];
   const end = performance.now() + 1000 * seconds;
-  for (let round = 0; round < minRounds || performance.now() < end; round++) {
+  for (let round = 0, paused = 0; round < minRounds || performance.now() < end; round++) {
     for (const { sample, samples } of order.reverse()) samples.push(await sample());
-    await pause();
+    if (performance.now() - paused > BUSY_MS) {
+      await pause();
+      paused = performance.now();
+    }
   }
   return lanes.map(({ samples }) => samples);
 }

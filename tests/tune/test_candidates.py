@@ -39,7 +39,7 @@ def test_the_final_build_is_the_bundle_s(workshop):
     shop = workshop("simd")
     shop.build({})
     answers = {product_key(shop): {"rows": 3}}
-    assert shop.build_final(answers).artifact == compile_graph(
+    assert shop.build_whole(answers).artifact == compile_graph(
         GRAPH, variants=["simd"], choices=Choices(answers)
     )
 

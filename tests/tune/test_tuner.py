@@ -20,7 +20,7 @@ class Scripted(WasmtimeDevice):
         super().__init__()
         self.workshop, self.built, self.slots = workshop, [], {}
         self.spoil, self.final_sign = lambda slot, outputs: outputs, 1
-        for method in ("finish", "build_final"):
+        for method in ("finish", "build_whole"):
             monkeypatch.setattr(workshop, method, self.noting(getattr(workshop, method)))
         monkeypatch.setattr("wasmc.tune.tuner.time", self)
 

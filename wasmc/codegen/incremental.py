@@ -5,7 +5,7 @@ LLVM then cannot pass a caller's constants into a kernel, so a bundle is not bui
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,9 @@ from wasmc.codegen.objects import Object, read_object
 from wasmc.loop.stmt import Function
 from wasmc.loop.target import Target
 from wasmc.program.memory import MemoryMap
+
+Swaps = Mapping[Function, Function]
+"""Functions that take the place of others with the same parameters."""
 
 
 class _FunctionText(ModuleText):
@@ -52,26 +55,30 @@ class IncrementalCompiler:
         self._functions: dict[bytes, tuple[_Job, dict[Function, str]]] = {}
         self._jobs: dict[str, _Job] = {}
 
-    def start(self, exports: Sequence[Function]) -> list[Function]:
+    def start(self, exports: Sequence[Function], swaps: Swaps) -> list[Function]:
         """Starts to compile what is new among `exports` and all that they call, and lists all of those."""
         functions, seen = list(exports), set(exports)
         for function in functions:
-            if function.key not in self._functions:
-                module = _FunctionText(function, self._target)
-                if (text := str(module)) not in self._jobs:
-                    self._jobs[text] = _Job(self._executor.submit(emit_object, text, self._target))
-                self._functions[function.key] = self._jobs[text], module.callees
-            functions += [callee for callee in self._functions[function.key][1] if callee not in seen]
-            seen.update(self._functions[function.key][1])
+            _, callees = self._compiled(swaps.get(function, function))
+            functions += [callee for callee in callees if callee not in seen]
+            seen.update(callees)
         return functions
 
     def finish(
-        self, exports: Sequence[Function], layout: MemoryMap, host_functions: Collection[str]
+        self, exports: Sequence[Function], swaps: Swaps, layout: MemoryMap, host_functions: Collection[str]
     ) -> bytes:
-        positions = {function: position for position, function in enumerate(self.start(exports))}
+        positions = {function: position for position, function in enumerate(self.start(exports, swaps))}
         parts = []
         for function, position in positions.items():
-            job, callees = self._functions[function.key]
+            job, callees = self._compiled(swaps.get(function, function))
             imports = {name: positions[callee] for callee, name in callees.items()}
             parts.append(Part(job.result, imports, exported=position < len(exports)))
         return link_parts(parts, layout, host_functions, self._target.threads)
+
+    def _compiled(self, function: Function) -> tuple[_Job, dict[Function, str]]:
+        if function.key not in self._functions:
+            module = _FunctionText(function, self._target)
+            if (text := str(module)) not in self._jobs:
+                self._jobs[text] = _Job(self._executor.submit(emit_object, text, self._target))
+            self._functions[function.key] = self._jobs[text], module.callees
+        return self._functions[function.key]

@@ -20,6 +20,7 @@ from wasmc.loop.expr import Load, Pointer, as_dim, size
 from wasmc.loop.indices import Index, flatten, unflatten
 from wasmc.loop.target import Target
 
+_CACHED_DEPTH = 6 * 1536  # rows of panels, which make 288 KiB
 _PACKED_BYTES = 48 << 10  # they share the stack with the largest tile
 
 
@@ -69,7 +70,12 @@ def default_schedule(target: Target, shape: GemmShape) -> GemmSchedule:
         schedule = GemmSchedule(rows=6 if target.relaxed and shape.group == 1 else 5, unroll=4)
     if target.native:  # LLVM unrolls the epilogue
         schedule = replace(schedule, rows=schedule.rows * (target.registers // 16), epilogue=1)
-    if dims.estimate(dims.product(shape.depth)) <= 256:
+    depth = dims.estimate(dims.product(shape.depth))
+    if shape.group == 1:
+        # With the rows in the nearest cache, the panels of a block must fit the second one.
+        fitting = next(count for count in (6, 2, 1) if count * depth <= _CACHED_DEPTH or count == 1)
+        schedule = replace(schedule, rows_stay=1, block_panels=fitting)
+    if depth <= 256:
         # The panels fit the cache anyway, so long rows of the result are worth more than many rows.
         return replace(schedule, block_rows=36, block_panels=16)
     return schedule

@@ -27,6 +27,11 @@ class ReduceSchedule:
     block: int = knob(64, 16, 256)  # kept columns in one task
 
 
+def default_schedule(fn: Fn) -> ReduceSchedule:
+    """A maximum takes several registers on x86, so fewer windows fit."""
+    return ReduceSchedule(neighbours=7 if fn is Fn.ADD else 4)
+
+
 def combine(fn: Fn, total: Expr, term: Expr) -> Expr:
     if fn is Fn.ADD and isinstance(term, Apply) and term.fn is Fn.MUL and term.dtype is DType.F32:
         return muladd(term.operands[0], term.operands[1], total)

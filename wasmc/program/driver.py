@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from wasmc.base.choices import Choices
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import DType
-from wasmc.base.errors import UnsupportedError
-from wasmc.base.limits import MAX_PARAMETERS
 from wasmc.graph.core import Node
 from wasmc.loop.builder import Builder
 from wasmc.loop.expr import Expr, Pointer, Var, const, size
@@ -18,7 +16,7 @@ from wasmc.loop.target import Target
 from wasmc.program import lowerings, runtime
 from wasmc.program.arena import Slot
 from wasmc.program.interface import CONTROL, DETAILS, Step
-from wasmc.program.kernel import Kernel, KernelBuilder, kernel_key, lower
+from wasmc.program.kernel import Kernel, Kernels, kernel_key
 from wasmc.program.statics import Statics
 
 assert lowerings  # importing it registers the kernels
@@ -40,22 +38,11 @@ class Context:
     statics: Statics
     profile: bool = False
     choices: Choices = field(default_factory=Choices)
-    kernels: dict[object, Kernel] = field(default_factory=dict)
+    kernels: Kernels = field(default_factory=Kernels)
     steps: list[Step] = field(default_factory=list)
 
     def kernel(self, node: Node) -> Kernel:
-        question = kernel_key(node, self.target, self.choices)
-        key = (self.target, question, self.choices.fingerprint(question))
-        if key not in self.kernels:
-            builder = KernelBuilder(self.target, node, self.choices)
-            lower(node.op, builder)
-            self.kernels[key] = kernel = builder.kernel()
-            if len(kernel.function.parameters) > MAX_PARAMETERS:
-                raise UnsupportedError(
-                    f"node {node.label!r} depends on more than {MAX_PARAMETERS} dynamic sizes. "
-                    "Give equal sizes one name, or fix some with --dim."
-                )
-        return self.kernels[key]
+        return self.kernels.of(node, self.target, self.choices)
 
     def step(self, node: Node) -> int:
         kernel = self.kernel(node)

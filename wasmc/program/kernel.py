@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import TypeVar
@@ -12,6 +12,7 @@ from wasmc.base.choices import Choices, knob
 from wasmc.base.dims import Dim
 from wasmc.base.dtypes import Array, DType
 from wasmc.base.errors import UnsupportedError
+from wasmc.base.limits import MAX_PARAMETERS
 from wasmc.base.structural import digest
 from wasmc.graph.core import Node, Op
 from wasmc.graph.primitives.sources import Constant
@@ -41,6 +42,12 @@ class Kernel:
     """What to pass for each pointer: an `Operand`, a `Result`, a `Constant` or `Scratch`."""
     updates: int | None
     """The operand as which the first result starts out."""
+
+    def is_called_like(self, other: Kernel) -> bool:
+        def call(kernel: Kernel) -> tuple[object, ...]:
+            return kernel.function.parameters, kernel.arguments, kernel.updates
+
+        return call(self) == call(other)
 
 
 @dataclass(frozen=True)
@@ -78,9 +85,11 @@ class KernelBuilder(Builder):
             chosen, self._split = self._choices.choose_together(self._key, (chosen, self._split), sizes)
         return chosen
 
-    def loop(self, extent: Dim, start: Dim = 0, cost: Dim | None = None) -> AbstractContextManager[Dim]:
+    @contextmanager
+    def loop(self, extent: Dim, start: Dim = 0, cost: Dim | None = None) -> Iterator[Dim]:
         scaled = None if cost is None else cost * self._split.eagerness // _SIXTEENTHS
-        return super().loop(extent, start, scaled)
+        with super().loop(extent, start, scaled) as index:
+            yield index
 
     def operand(self, position: int) -> Pointer:
         return self.argument(self.operand_types[position].dtype, Operand(position))
@@ -99,6 +108,29 @@ class KernelBuilder(Builder):
 
     def kernel(self) -> Kernel:
         return Kernel(self.finish(self.name), tuple(self.arguments), self._updates)
+
+
+class Kernels:
+    """Lowers each kernel once for each target and schedule."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        """One for each `kernel_key`."""
+        self._lowered: dict[object, Kernel] = {}
+
+    def of(self, node: Node, target: Target, choices: Choices) -> Kernel:
+        question = kernel_key(node, target, choices)
+        key = (target, question, choices.fingerprint(question))
+        if key not in self._lowered:
+            builder = KernelBuilder(target, node, choices)
+            lower(node.op, builder)
+            self.nodes[question], self._lowered[key] = node, builder.kernel()
+        if len(self._lowered[key].function.parameters) > MAX_PARAMETERS:
+            raise UnsupportedError(
+                f"node {node.label!r} depends on more than {MAX_PARAMETERS} dynamic sizes. "
+                "Give equal sizes one name, or fix some with --dim."
+            )
+        return self._lowered[key]
 
 
 @singledispatch

@@ -20,7 +20,7 @@ from wasmc.program import branches, loops, runtime
 from wasmc.program.arena import Arena
 from wasmc.program.driver import DERIVED, TOP, Context, Driver, control
 from wasmc.program.interface import DETAILS, Interface, Port
-from wasmc.program.kernel import Kernel
+from wasmc.program.kernel import Kernels
 from wasmc.program.memory import MemoryMap
 from wasmc.program.pool import ThreadPool
 from wasmc.program.scope import Buffer, Scope, byte_size, emit, joined_origins
@@ -42,10 +42,10 @@ def lower_graph(
     targets: Sequence[Target],
     profile: bool = False,
     choices: Choices | None = None,
-    kernels: dict[object, Kernel] | None = None,
+    kernels: Kernels | None = None,
 ) -> Program:
     """`kernels` keeps lowered kernels from one call to the next."""
-    choices, kernels = choices or Choices(), {} if kernels is None else kernels
+    choices, kernels = choices or Choices(), kernels or Kernels()
     sizes = _input_sizes(graph)
     statics = Statics(DETAILS + len(sizes) + len(graph.inputs) + sum(1 + x.rank for x in graph.outputs))
     contexts = [Context(target, statics, profile, choices, kernels) for target in targets]

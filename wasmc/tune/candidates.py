@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from wasmc.base.choices import Answer, Answers, Choices, Question
 from wasmc.base.dtypes import Array
 from wasmc.codegen.artifact import Artifact
-from wasmc.codegen.incremental import IncrementalCompiler
+from wasmc.codegen.incremental import IncrementalCompiler, Swaps
 from wasmc.codegen.linker import link
 from wasmc.codegen.llvm import emit_object
 from wasmc.codegen.module import ModuleText
 from wasmc.codegen.objects import LinkError
 from wasmc.graph.graph import Graph
+from wasmc.loop.stmt import Function
 from wasmc.loop.target import TARGETS
 from wasmc.passes.pipeline import simplified, to_kernels
-from wasmc.program.kernel import Kernel
+from wasmc.program.kernel import Kernels
 from wasmc.program.program import Program, lower_graph
 from wasmc.program.runtime import TICK
 
@@ -42,7 +43,13 @@ class Candidate:
         return np.asarray(rounds[:, self.steps_of(key)].sum(axis=1))
 
 
-Draft = tuple[Choices, Program]
+@dataclass(frozen=True)
+class Draft:
+    """A candidate that LLVM is working on: `program`, with some kernels swapped."""
+
+    choices: Choices
+    program: Program
+    swaps: Swaps = field(default_factory=dict)
 
 
 class Workshop:
@@ -50,14 +57,12 @@ class Workshop:
 
     def __init__(self, graph: Graph, variant: str, executor: Executor, sizes: Mapping[str, int]) -> None:
         self.asked: dict[str, Question] = {}
-        self._graph, self._sizes = simplified(graph), sizes
-        self._target = TARGETS[variant]
-        self.threaded = self._target.threads
-        self._executor = executor
-        self._compiler = IncrementalCompiler(self._target, executor)
+        self.target = TARGETS[variant]
+        self._graph, self._sizes, self._executor = simplified(graph), sizes, executor
+        self._compiler, self._kernels = IncrementalCompiler(self.target, executor), Kernels()
         self._layers: dict[str, set[str]] = {}
         self._graphs: dict[object, Graph] = {}
-        self._kernels: dict[object, Kernel] = {}
+        self._last: Draft | None = None  # that was lowered as a whole
 
     def build(self, answers: Answers) -> Candidate:
         """With a clock around every kernel."""
@@ -65,46 +70,57 @@ class Workshop:
 
     def start(self, answers: Answers) -> Draft:
         """The first half of `build`. The executor works on several drafts at once."""
-        choices, program = self._lower(answers, profile=True)
-        self._compiler.start(program.exports[self._target])
-        return choices, program
+        draft = self._last and self._with_swaps(self._last, answers)
+        if draft is None:
+            draft = self._last = self._lowered(answers, profile=True)
+        self._compiler.start(draft.program.exports[self.target], draft.swaps)
+        return draft
 
     def finish(self, draft: Draft) -> Candidate:
-        _, program = draft
+        exports, layout = draft.program.exports[self.target], draft.program.layout
         try:
-            module = self._compiler.finish(program.exports[self._target], program.layout, [TICK.name])
+            return self._candidate(draft, self._compiler.finish(exports, draft.swaps, layout, [TICK.name]))
         except LinkError:  # each function has its own constants, and those of thousands do not fit
-            module = self._as_a_whole(program)
-        return self._candidate(draft, module)
+            return self.build_whole(draft.choices.answers, profile=True)
 
-    def build_final(self, answers: Answers) -> Candidate:
-        """The very module that a bundle gets."""
-        choices, program = self._lower(answers, profile=False)
-        return self._candidate((choices, program), self._as_a_whole(program))
+    def build_whole(self, answers: Answers, profile: bool = False) -> Candidate:
+        """The slow way, which gives the very module of a bundle."""
+        draft = self._lowered(answers, profile)
+        text = str(ModuleText(draft.program.exports[self.target], self.target))
+        code = self._executor.submit(emit_object, text, self.target).result()
+        return self._candidate(draft, link(code, draft.program.layout, [TICK.name], self.target.threads))
 
     def _candidate(self, draft: Draft, module: bytes) -> Candidate:
-        choices, program = draft
-        return Candidate(choices, Artifact(program.interface, {self._target.name: module}, program.weights))
+        artifact = Artifact(draft.program.interface, {self.target.name: module}, draft.program.weights)
+        return Candidate(draft.choices, artifact)
 
-    def _as_a_whole(self, program: Program) -> bytes:
-        text = str(ModuleText(program.exports[self._target], self._target))
-        code = self._executor.submit(emit_object, text, self._target).result()
-        return link(code, program.layout, [TICK.name], self._target.threads)
-
-    def _lower(self, answers: Answers, profile: bool) -> Draft:
+    def _lowered(self, answers: Answers, profile: bool) -> Draft:
         choices = Choices(answers, self._sizes, self.asked, self._layers)
-        return choices, lower_graph(self._fused(choices), [self._target], profile, choices, self._kernels)
+        return Draft(
+            choices, lower_graph(self._fused(choices), [self.target], profile, choices, self._kernels)
+        )
+
+    def _with_swaps(self, last: Draft, answers: Answers) -> Draft | None:
+        """None if more changes than the insides of kernels. For threads, those are cut up after lowering."""
+        choices = replace(last.choices, answers=answers)
+        if self.target.threads or self._algorithms(choices) != self._algorithms(last.choices):
+            return None
+        swaps: dict[Function, Function] = {}
+        for key in dict.fromkeys(choices.steps):
+            old, new = (
+                self._kernels.of(self._kernels.nodes[key], self.target, c) for c in (last.choices, choices)
+            )
+            if not new.is_called_like(old) or swaps.setdefault(old.function, new.function) != new.function:
+                return None
+        return Draft(choices, last.program, swaps)
+
+    def _algorithms(self, choices: Choices) -> object:
+        return frozenset((key, choices.fingerprint(key)) for key in self._layers if key in choices.answers)
 
     def _fused(self, choices: Choices) -> Graph:
         """The passes run again only for new answers to their own questions."""
-
-        def algorithms() -> object:
-            return frozenset(
-                (key, choices.fingerprint(key)) for key in self._layers if key in choices.answers
-            )
-
-        if algorithms() not in self._graphs:
+        if self._algorithms(choices) not in self._graphs:
             graph = to_kernels(self._graph, choices=choices)
-            first = list(self._graphs.items())[:1]  # each holds a copy of the weights
-            self._graphs = dict([*first, (algorithms(), graph)])
-        return self._graphs[algorithms()]
+            first = list(self._graphs.items())[:1]  # no more are kept, as each holds a copy of the weights
+            self._graphs = dict([*first, (self._algorithms(choices), graph)])
+        return self._graphs[self._algorithms(choices)]

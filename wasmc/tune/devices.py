@@ -84,10 +84,9 @@ class WasmtimeDevice:
 
     def race(self, slots: Sequence[str], seconds: float, rounds: int) -> list[Array]:
         lanes: dict[str, list[list[float]]] = {slot: [] for slot in slots}
-        order, end = list(slots), time.monotonic() + seconds
+        end = time.monotonic() + seconds
         while len(lanes[slots[0]]) < rounds or time.monotonic() < end:
-            order.reverse()
-            for slot in order:
+            for slot in slots:
                 runner, feed = self._slots[slot]
                 started = time.perf_counter()
                 runner.run(feed)

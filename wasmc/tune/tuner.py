@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -25,8 +26,12 @@ from wasmc.tune.track import Comparison, Track
 _KERNELS_AT_ONCE = 24
 _NEGLIGIBLE = 0.002  # of the run time
 _RACE_SECONDS, _RACE_ROUNDS = 0.4, 2
+_ALGORITHM_RACES = 3  # each algorithm gets one trial, so that lasts as long as several
 _LEADER_EVERY = 2  # batches
-_FINAL_SHARE, _FINAL_ROUNDS = 0.06, 7  # of the budget, for the race that confirms the result
+_FINAL_SHARE = 0.06  # of the budget, for the race that confirms the result
+_HEATS, _HEAT_ROUNDS = 2, 4
+_REBUILD_SHARE = 0.15  # of the budget: the most for building the two of that race as a bundle is built
+_STEP_OF_BUILD = 0.3  # about how long a later build takes, compared with the first
 _CONFIDENCE = 1.8  # standard deviations by which the tuned model must win more than half of the rounds
 
 
@@ -58,31 +63,50 @@ class Tuner:
         self._rng = np.random.default_rng(len(records.trials))
         self._trials = 0
         self._run_seconds = 0.0
+        self._durations: list[float] = []
 
     def run(self, deadline: float, progress: Callable[[int], None]) -> Result:
         """Ends at `deadline`, or once the default has been measured, whichever is later."""
         started = time.monotonic()
-        base = self._workshop.build(self._settled)
-        self._track.load("leader", base)
+        default = self._workshop.build(self._settled)
         build_seconds = time.monotonic() - started
-        shares = self._shares(base)
-        final_race = max(_FINAL_SHARE * (deadline - started), 2 * _FINAL_ROUNDS * self._run_seconds)
-        end = deadline - final_race - 1.5 * build_seconds  # the final builds find most kernels lowered
+        self._track.load("leader", default)
+        load_seconds = time.monotonic() - started - build_seconds
+        shares = self._shares(default)
+        budget = deadline - started
+        whole = 2 * build_seconds < _REBUILD_SHARE * budget
+        final_race = max(_FINAL_SHARE * budget, 2 * _HEATS * _HEAT_ROUNDS * self._run_seconds)
+        final_builds = build_seconds * (2 if whole else _STEP_OF_BUILD)
+        end = deadline - final_builds - 2 * _HEATS * load_seconds - final_race
+        self._durations = [_STEP_OF_BUILD * build_seconds * self._batch + load_seconds]
 
-        gains: list[Gain] = []
-        layers = {key: share for key, share in shares.items() if key in base.choices.layers}
-        if layers and not self._workshop.threaded:  # all variants share the weights, and so the algorithms
-            chosen = self._choose_algorithms(base, layers, end - build_seconds, progress)
-            gains = self._gains(base, layers, chosen.choices.answers)
-            base, shares = chosen, shares if chosen is base else self._shares(chosen)
+        base, gains = default, []
+        layers = {key: share for key, share in shares.items() if key in default.choices.layers}
+        if layers and not self._workshop.target.threads:  # variants share the weights, and so the algorithms
+            base = self._choose_algorithms(default, layers, end, progress)
+            gains = self._gains(default, layers, base.choices.answers)
+            shares = shares if base is default else self._shares(base)
         kernels = {key: share for key, share in shares.items() if key not in base.choices.layers}
-        self._choose_schedules(base, kernels, end, build_seconds, progress)
+        self._choose_schedules(base, kernels, end, progress)
         answers = self._best(base, kernels)
         gains += self._gains(base, kernels, answers)
 
-        if answers != self._settled and (speedup := self._confirm(answers, deadline)) > 1:
-            return Result(answers, speedup, self._trials, tuple(gains))
+        if answers != self._settled:
+            build = self._workshop.build_whole if whole else self._workshop.build
+            speedup = self._confirm(build(self._settled) if whole else default, build(answers), deadline)
+            if speedup > 1:
+                return Result(answers, speedup, self._trials, tuple(gains))
         return Result(self._settled, 1, self._trials)
+
+    def _steps(self, end: float, progress: Callable[[int], None], spare: int = 0) -> Iterator[int]:
+        """Counts for as long as there is time for another step like the last ones, and `spare` more."""
+        for step in count():
+            before = time.monotonic()
+            if before + (1 + spare) * max(self._durations[-_LEADER_EVERY:]) >= end:
+                return
+            yield step
+            self._durations.append(time.monotonic() - before)
+            progress(self._trials)
 
     def _shares(self, candidate: Candidate) -> dict[str, float]:
         """The part of the run time that each question bears on, unless that is negligible."""
@@ -96,34 +120,25 @@ class Tuner:
     ) -> Candidate:
         """These change which kernels there are, so they come first. A trial tries another for each layer."""
         alternatives = {key: _alternatives(self._workshop.asked[key]) for key in shares}
-        seconds = 0.0
-        for row in zip(*alternatives.values(), strict=True):
-            if (before := time.monotonic()) + seconds < end:
-                self._try(default, [dict(zip(alternatives, row, strict=True))], 3)
-                seconds = time.monotonic() - before
-                progress(self._trials)
+        rows = zip(*alternatives.values(), strict=True)
+        for _, row in zip(self._steps(end, progress, spare=1), rows, strict=False):
+            self._try(default, [dict(zip(alternatives, row, strict=True))], _ALGORITHM_RACES)
+        del self._durations[1:]  # the steps that follow are quicker
         return self._promoted(default, self._best(default, shares))
 
     def _choose_schedules(
-        self,
-        base: Candidate,
-        shares: Mapping[str, float],
-        end: float,
-        first_seconds: float,
-        progress: Callable[[int], None],
+        self, base: Candidate, shares: Mapping[str, float], end: float, progress: Callable[[int], None]
     ) -> None:
-        leader, asked, durations = base, self._workshop.asked, [first_seconds * self._batch]
-        while shares and (before := time.monotonic()) + max(durations[-_LEADER_EVERY:]) < end:
+        leader, asked = base, self._workshop.asked
+        for step in self._steps(end, progress) if shares else ():
             search = self._search(shares)
-            if len(durations) % _LEADER_EVERY == 1:
+            if step % _LEADER_EVERY == 0:
                 leader = self._promoted(leader, self._best(base, shares, search))
             batch = []
             for _ in range(self._batch):
                 questions = [asked[key] for key in search.focus(shares, _KERNELS_AT_ONCE, self._rng)]
                 batch.append({q.key: search.propose(q, leader.answer(q), self._rng) for q in questions})
             self._try(leader, batch, 1)
-            durations.append(time.monotonic() - before)
-            progress(self._trials)
 
     def _promoted(self, leader: Candidate, answers: Answers) -> Candidate:
         """The build of `answers`, or else the old leader. Schedules that passed apart might fail together."""
@@ -194,19 +209,26 @@ class Tuner:
             gains.append(Gain(step.kernel, step.layer, shares[key], 1 / search.best(question)[1], changed))
         return gains
 
-    def _confirm(self, answers: Answers, deadline: float) -> float:
-        """The speed-up of the whole model, built as for a bundle, or 1 unless it is beyond doubt."""
-        default, tuned = map(self._workshop.build_final, (self._settled, answers))
-        self._track.load("leader", default)
-        try:
-            self._track.load("candidate", tuned)
-            seconds = max(deadline - time.monotonic() - self._run_seconds, 0)
-            ours, theirs = self._track.race(seconds, _FINAL_ROUNDS, candidate=tuned, leader=default)
-        except WasmcError:
-            return 1.0
-        found = Comparison.of(ours[:, -1], theirs[:, -1])
+    def _confirm(self, default: Candidate, tuned: Candidate, deadline: float) -> float:
+        """The speed-up of the whole model, or 1 unless it is beyond doubt.
+
+        Where an instance happens to lie in memory is worth a few percent, so each heat loads both anew.
+        """
+        heats = []
+        for left in range(_HEATS, 0, -1):
+            started = time.monotonic()
+            lanes = {"candidate": replace(tuned), "leader": replace(default)}
+            try:
+                for slot in sorted(lanes, reverse=left % 2 == 0):
+                    self._track.load(slot, lanes[slot])
+                seconds = started + (deadline - started) / left - time.monotonic() - self._run_seconds
+                heats.append([x[:, -1] for x in self._track.race(max(seconds, 0), _HEAT_ROUNDS, **lanes)])
+            except WasmcError:
+                return 1.0
+        found = Comparison.of(*map(np.concatenate, zip(*heats, strict=True)))
         sure = found.wins - found.rounds / 2 >= _CONFIDENCE * math.sqrt(found.rounds) / 2
-        return 1 / found.ratio if sure and found.ratio < 1 - MIN_GAIN else 1.0
+        steady = all(Comparison.of(*heat).ratio < 1 for heat in heats)
+        return 1 / found.ratio if sure and steady and found.ratio < 1 - MIN_GAIN else 1.0
 
 
 def _alternatives(question: Question) -> list[dict[str, int]]:

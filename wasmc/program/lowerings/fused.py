@@ -86,12 +86,8 @@ def _fused(op: Fused, k: KernelBuilder) -> None:
             return
     k.name = "pointwise"
     x = group.value
-    pointwise.pointwise(
-        k,
-        x.shape,
-        lambda i: group.store(i, group.elements(x, i)),
-        k.schedule(pointwise.PointwiseSchedule(), x.size, *x.shape[-1:] or (1,)),
-    )
+    schedule = k.schedule(pointwise.PointwiseSchedule(), x.size, x.shape[-1] if x.rank else 1)
+    pointwise.pointwise(k, x.shape, lambda i: group.store(i, group.elements(x, i)), schedule)
 
 
 def _attention(scores: Tensor, softmax: Tensor, mixed: Tensor, group: Group) -> None:
@@ -122,26 +118,13 @@ def _template(anchor: Tensor, group: Group) -> bool:
     match op := anchor.op:
         case Gemm():
             shape, panels = group.gemm_shape(anchor), group.stored[anchor.inputs[1]]
-            gemm.gemm(
-                k,
-                shape,
-                source,
-                panels,
-                sink,
-                k.schedule(gemm.default_schedule(k.target, shape), *shape.sizes),
-            )
+            blocking = k.schedule(gemm.default_schedule(k.target, shape), *shape.sizes)
+            gemm.gemm(k, shape, source, panels, sink, blocking)
         case Transform():
             transform.transform(k, x.shape, op.matrices, source, sink)
         case Reduce():
-            reduction.reduce(
-                k,
-                op.fn,
-                x.shape,
-                op.axes,
-                source,
-                sink,
-                k.schedule(reduction.ReduceSchedule(), anchor.size, x.size, x.shape[-1]),
-            )
+            schedule = k.schedule(reduction.default_schedule(op.fn), anchor.size, x.size, x.shape[-1])
+            reduction.reduce(k, op.fn, x.shape, op.axes, source, sink, schedule)
         case Softmax():
             reduction.softmax(k, x.shape, x.dtype, source, sink)
         case Normalize():
