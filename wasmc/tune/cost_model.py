@@ -17,8 +17,8 @@ from wasmc.base.dtypes import Array
 from wasmc.tune.records import Trial
 
 _MEMORY = 600  # trials; solving takes the cube of this
-_NOISE, _EACH_KNOB, _TOGETHER = 0.02, 0.04, 0.05  # standard deviations
-_KNOB_REACH = 1.5  # in options
+_NOISE, _EACH_KNOB, _TOGETHER = 0.03, 0.05, 0.05  # standard deviations
+_KNOB_REACH = 1.0  # in options
 _TRAIT_REACH = 2.0  # in doublings of a size
 _ANY_KERNEL, _SIMILAR_KERNEL, _SAME_KERNEL = 0.35, 0.4, 0.25  # how far each part of an effect carries
 _WORST = 1.3  # how much slower a bad schedule is does not matter, and would drown the small differences

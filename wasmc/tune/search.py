@@ -16,8 +16,8 @@ MIN_GAIN = 0.015
 """Less than this cannot be told from noise, so the default stays."""
 
 _MUTANTS = 150
-_MOST_CHANGES = 3  # knobs; with more, one of them is nearly always for the worse
-_DARING = 1.0  # standard deviations of benefit of the doubt
+_MOST_CHANGES = 5  # knobs in one mutant
+_DARING = 5.0  # the most standard deviations of benefit of the doubt; each proposal draws its own
 _CAUTION = 1.5  # the same against an answer that is to be kept, since the best of many was probably lucky
 _WINNERS = 20
 _RECENT = 6
@@ -60,7 +60,7 @@ class Search:
         if not candidates:
             return leader
         mean, deviation = self._models[question.key].predict(question, candidates, leader)
-        return candidates[np.argmin(mean - _DARING * deviation)]
+        return candidates[np.argmin(mean - rng.uniform(0, _DARING) * deviation)]
 
     def focus(self, shares: Mapping[str, float], count: int, rng: np.random.Generator) -> list[str]:
         """Up to `count` kernels to vary at once, drawn by their share of the run time and recent gains."""
