@@ -157,6 +157,14 @@ def test_falls_back_when_onnxruntime_refuses_the_model():
     assert verdict.notes[0].startswith("onnxruntime could not run the model")
 
 
+def test_onnxruntime_runs_a_batch_norm_whose_statistics_are_omitted():
+    graph = "(float[n, 2] x) => (float[n, 2] y) { y = BatchNormalization(x, two, one, one, four) }"
+    numbers = {"one": 1, "two": 2, "four": 4}
+    model = parse(graph, opset=9, **{name: np.full(2, x, np.float32) for name, x in numbers.items()})
+    model.graph.node[0].output.extend([""] * 4)
+    assert verify(source_of(model), only=lambda feed: {"y": feed["x"]}).reference == "onnxruntime"
+
+
 def test_says_when_two_references_disagree():
     references = (Reference("first", lambda feed: {"y": -right(feed)["y"]}), Reference("second", right))
     verdict = verify(replace(source_of(dense()), references=references), only=right)

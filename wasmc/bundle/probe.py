@@ -113,7 +113,7 @@ def _forms() -> Iterator[tuple[str, list[str]]]:
     unary += signed("trunc_sat_f32x4") + widening("convert", "convert_low")
     yield "{a} {name}", unary + widening("extend_low", "extend_high", "extadd_pairwise")
     arithmetic = ["add", "sub", "mul", "div", "avgr_u", *signed("add_sat", "sub_sat")]
-    extremes = ["min", "max", "pmin", "pmax", "relaxed_min", "relaxed_max", *signed("min", "max")]
+    extremes = ["min", "max", "pmin", "pmax", *signed("min", "max")]
     comparisons = ["eq", "ne", "lt", "gt", "le", "ge", *signed("lt", "gt", "le", "ge")]
     products = ["dot_i16x8_s", "relaxed_dot_i8x16_i7x16_s", *widening("extmul_low", "extmul_high")]
     bits = ["and", "andnot", "or", "xor", "swizzle", *widening("narrow")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -108,9 +109,22 @@ def _onnxruntime(model: onnx.ModelProto) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Otherwise its 8-bit products saturate on x86 processors without VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
-    )
+    serialized = _without_blank_statistics(model).SerializeToString()
+    return onnxruntime.InferenceSession(serialized, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def _without_blank_statistics(model: onnx.ModelProto) -> onnx.ModelProto:
+    """onnxruntime takes a batch norm with omitted outputs for one that trains, and crashes the process."""
+
+    def blanks(whole: onnx.ModelProto) -> list[onnx.NodeProto]:
+        norms = (step.proto for step in census_of(whole).steps if step.operator == "BatchNormalization")
+        return [node for node in norms if len(node.output) > 1 and not any(node.output[1:])]
+
+    if blanks(model):
+        model = copy.deepcopy(model)
+        for node in blanks(model):
+            del node.output[1:]
+    return model
 
 
 def _evaluator(model: onnx.ModelProto) -> Any:
