@@ -66,6 +66,17 @@ def test_noise_alone_does_not_unseat_the_default(rng):
     assert Search([asked], tuned(asked, 40, rng, time=lambda answer: 1)).best(asked) == (asked.default, 1.0)
 
 
+def test_a_stray_measurement_is_outvoted_but_a_lone_gain_is_believed():
+    asked = question()
+    answer = {**asked.default, "rows": 6}
+
+    def kept(*ratios):
+        return Search([asked], [trial(asked, answer, x, asked.default) for x in ratios]).best(asked)[0]
+
+    assert kept(0.7) == kept(0.3) == answer
+    assert kept(0.7, 1.01, 0.99, 1.0) == asked.default
+
+
 def test_an_answer_that_failed_once_is_never_chosen():
     asked = question()
     answer = {**asked.default, "rows": 6}

@@ -37,9 +37,10 @@ class CostModel:
         self._keys = np.array([trial.key for trial in known], str)
         self._traits = np.array([trial.traits for trial in known]).reshape(len(known), len(first.traits))
         shared = self._with_trials(self._tried) - self._with_trials(self._against)
-        noise = np.diag([_NOISE**2 + trial.noise**2 for trial in known])
-        self._inverse = np.linalg.inv(shared * self._kinship(self._keys, self._traits) + noise)
-        self._weights = self._inverse @ np.log([min(trial.ratio, _WORST) for trial in known])
+        noise = np.array([_NOISE**2 + trial.noise**2 for trial in known])
+        logs = np.log([min(trial.ratio, _WORST) for trial in known])
+        self._inverse = _robust_inverse(shared * self._kinship(self._keys, self._traits), noise, logs)
+        self._weights = self._inverse @ logs
 
     def predict(self, question: Question, answers: Sequence[Answer], against: Answer) -> tuple[Array, Array]:
         """The expected logarithm of each one's time over that of `against`, and its standard deviation."""
@@ -80,6 +81,17 @@ class _Grid:
     def covariance(self, a: Array, b: Array) -> Array:
         each, together = a @ self._alike @ b.T, np.exp(a @ self._apart @ b.T / -2)
         return np.asarray(_EACH_KNOB**2 * each + _TOGETHER**2 * together)
+
+
+def _robust_inverse(prior: Array, noise: Array, measured: Array) -> Array:
+    """Of the covariance of the trials, with more noise for each as far as the others contradict it.
+
+    On a busy machine a trial is now and then off by a fifth. A large gain that stands alone is believed.
+    """
+    covariance = prior + np.diag(noise)
+    residual = noise * np.linalg.solve(covariance, measured)
+    residual_alone = noise * measured / covariance.diagonal()
+    return np.linalg.inv(covariance + np.diag(np.maximum(residual**2 - residual_alone**2, 0)))
 
 
 def _is_like(trial: Trial, question: Question) -> bool:
