@@ -5,9 +5,10 @@ import gc
 import sys
 from pathlib import Path
 
-from tests.fuzz.faults import find_fault, report
+from tests.fuzz.faults import RandomSchedules, find_fault, report
 from tests.fuzz.graphs import random_case
-from wasmc.compiler import VARIANTS
+from wasmc.base.choices import Choices
+from wasmc.compiler import THREADED_VARIANTS, VARIANTS
 
 
 def main():
@@ -22,7 +23,11 @@ def main():
     parser.add_argument(
         "--in-turn", action="store_true", help="compile each graph for one variant, in a third of the time"
     )
+    parser.add_argument("--threads", action="store_true", help="add the threaded variants")
+    parser.add_argument("--random-schedules", action="store_true", help="take any that a tuner might pick")
     options = parser.parse_args()
+    offered = VARIANTS + THREADED_VARIANTS * options.threads
+    choices = RandomSchedules if options.random_schedules else Choices
     saved = options.progress and options.progress.exists()
     lines = options.progress.read_text().splitlines() if saved else []
     verdicts = {int(seed): verdict for seed, _, verdict in (line.partition(" ") for line in lines)}
@@ -38,11 +43,11 @@ def main():
     for seed in seeds:
         if seed not in verdicts:
             record(seed, "unfinished")  # the last word on a seed that ends the process
-            variants = [VARIANTS[seed % len(VARIANTS)]] if options.in_turn else VARIANTS
-            fault = find_fault(case := random_case(seed), variants)
+            variants = [offered[seed % len(offered)]] if options.in_turn else offered
+            fault = find_fault(case := random_case(seed), variants, choices)
             record(seed, f"fault {fault.stage}" if fault else "ok")
             if fault:
-                print(report(seed, case, fault, variants), flush=True)
+                print(report(seed, case, fault, variants, choices), flush=True)
     failed = [seed for seed in seeds if verdicts[seed] != "ok"]
     print(f"{len(seeds) - len(failed)} of {len(seeds)} graphs agree.")
     for seed in failed:

@@ -1,11 +1,13 @@
 """Compares the evaluator and each variant with onnxruntime and with each other, and shrinks what fails."""
 
+import random
 import traceback
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
+from wasmc.base.choices import Choices
 from wasmc.compiler import VARIANTS, compile_graph
 from wasmc.frontend.onnx import read_onnx
 from wasmc.graph.evaluator import evaluate
@@ -20,7 +22,17 @@ class Fault:
     message: str
 
 
-def find_fault(case, variants=VARIANTS):
+class RandomSchedules(Choices):
+    """Any that a tuner might pick. Winograd's algorithm is left alone, as it would round exact values."""
+
+    def choose_together(self, key, defaults, sizes):
+        super().choose_together(key, defaults, sizes)
+        draw, options = random.Random(key).choice, self.asked[key].options
+        self.answers[key] = {name: draw(values) for name, values in options.items() if name != "winograd"}
+        return super().choose_together(key, defaults, sizes)
+
+
+def find_fault(case, variants=VARIANTS, choices=Choices):
     stage = "reading"
     try:
         graph = read_onnx(case.model())
@@ -28,7 +40,7 @@ def find_fault(case, variants=VARIANTS):
         answers = {"onnxruntime": {n: [x.arrays[n] for x in case.outputs] for n in case.feeds}}
         answers[stage] = _checked(case, lambda feed: evaluate(graph, feed), answers)
         stage = "compiling"
-        artifact = compile_graph(graph, variants=variants) if variants else None
+        artifact = compile_graph(graph, variants=variants, choices=choices()) if variants else None
         for stage in variants:
             _checked(case, WasmtimeRunner(artifact, stage).run, answers)
     except Exception:
@@ -59,12 +71,12 @@ def _difference(actual, wanted, allowed):
     )
 
 
-def shrink(case, fault, variants=VARIANTS):
+def shrink(case, fault, variants=VARIANTS, choices=Choices):
     """A part of `case` that fails at the same stage, and from which no single piece can go."""
     variants = {"reading": (), "evaluator": (), "compiling": variants}.get(fault.stage, (fault.stage,))
     while True:
         for smaller in _smaller(case):
-            if (found := find_fault(smaller, variants)) and found.stage == fault.stage:
+            if (found := find_fault(smaller, variants, choices)) and found.stage == fault.stage:
                 case, fault = smaller, found
                 break
         else:
@@ -84,8 +96,8 @@ def _smaller(case):
         yield from (replace(case, feeds=(n,)) for n in case.feeds)
 
 
-def report(seed, case, fault, variants=VARIANTS):
-    case, fault = shrink(case, fault, variants)
+def report(seed, case, fault, variants=VARIANTS, choices=Choices):
+    case, fault = shrink(case, fault, variants, choices)
     model = case.model()
     for weights in model.graph.initializer:
         if len(weights.raw_data) > 64:

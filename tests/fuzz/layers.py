@@ -234,7 +234,8 @@ def quantized(g):
         shape = [columns, x.shape[1] // groups, *window]
     low, kind = g.choice(((-128, np.int8), (-128, np.int8), (0, np.uint8)))
     in_integers = g.chance(0.4)
-    halved = in_integers and low < 0  # on x86, onnxruntime saturates the sum of two products in 16 bits
+    # With a signed operand, onnxruntime on x86 may saturate the sum of two products in 16 bits.
+    halved = in_integers and (low < 0 or not unsigned)
     weights = g.constant(g.numbers.integers(low, low + 256, shape) >> halved, kind)
     offset = g.constant(low + g.choice((128, 128, 125)), kind)
     if in_integers:

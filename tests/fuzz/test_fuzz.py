@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.fuzz.faults import find_fault, report, shrink
+from tests.fuzz.faults import RandomSchedules, find_fault, report, shrink
 from tests.fuzz.graphs import random_case
 from wasmc.base.functions import Fn
 from wasmc.codegen.instructions import Instructions
+from wasmc.compiler import THREADED_VARIANTS
 from wasmc.passes import pipeline
 from wasmc.passes.matching import is_fn
 
@@ -19,6 +20,13 @@ def test_every_variant_agrees(seed):
     case = random_case(seed)
     if fault := find_fault(case):
         pytest.fail(report(seed, case, fault), pytrace=False)
+
+
+@pytest.mark.parametrize("seed", range(80, 100))
+def test_threads_and_random_schedules_agree(seed):
+    case, variants = random_case(seed), [THREADED_VARIANTS[seed % 2]]
+    if fault := find_fault(case, variants, RandomSchedules):
+        pytest.fail(report(seed, case, fault, variants, RandomSchedules), pytrace=False)
 
 
 def first_fault(operator):

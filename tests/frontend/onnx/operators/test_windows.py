@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
-from tests.frontend.onnx.oracle import Fed, check_node, floats, ints, normal, one_node, runner
+from tests.frontend.onnx.oracle import Fed, assert_same, check_node, floats, ints, normal, one_node, runner
 from wasmc import InputError, UnsupportedError
 from wasmc.frontend.onnx import read_onnx
 from wasmc.graph.primitives.contraction import Conv
@@ -130,3 +131,12 @@ def test_roi_align(mode, ratio):
     attributes = {"mode": mode, "sampling_ratio": ratio, "output_height": 2, "output_width": 3}
     check_node("RoiAlign", *operands, spatial_scale=0.75, compiled=ratio == 0, **attributes)
     check_node("RoiAlign", *operands, opset=10, **attributes)
+
+
+@pytest.mark.parametrize(("left", "right"), list(product([np.int8, np.uint8], repeat=2)))
+def test_integer_convolution_is_exact_over_the_whole_range(left, right, rng):
+    """Against ONNX's reference, as onnxruntime saturates where the signs differ."""
+    x, weights = rng.integers(256, size=(1, 2, 7, 5)), rng.integers(256, size=(66, 2, 5, 3))
+    operands = Fed(x.astype(left)), weights.astype(right), left(120), right(125)
+    model, feed = one_node("ConvInteger", *operands, pads=[0, 1, 2, 1])
+    assert_same(runner(model)(feed).values(), ReferenceEvaluator(model).run(None, feed))
