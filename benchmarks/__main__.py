@@ -111,13 +111,12 @@ def _measure(
         for case in chosen:
             if case.path not in built:
                 folder = Path(scratch, f"bundle-{len(built)}")
-                built[case.path] = (
-                    folder,
-                    _timed_build(case.path, folder, threads > 1) if with_costs else None,
-                )
-                if not with_costs:
+                if with_costs:
+                    built[case.path] = folder, _timed_build(case.path, folder, threads > 1)
+                else:
                     artifact = compile_graph(case.source.graph, variants=tuple(variants), profile=profile)
                     Bundle(artifact).save(folder, inline=False)
+                    built[case.path] = folder, None
             folder, build_seconds = built[case.path]
             contenders = [
                 Contender(variant, folder, {"variant": variant, "threads": counts[variant]})

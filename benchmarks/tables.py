@@ -56,9 +56,9 @@ def print_speeds(results: Sequence[Result]) -> None:
     ]
     print_table(["case", *names, *(f"speed-up, {name}" for name in compared), "error"], rows)
     main = [result for result in results if result.case in MAIN_CASES]
-    groups = {"these cases": results} | (
-        {"the main cases": main} if len(MAIN_CASES) == len(main) < len(results) else {}
-    )
+    groups = {"these cases": results}
+    if len(MAIN_CASES) == len(main) < len(results):
+        groups["the main cases"] = main
     for name in compared if len(results) > 1 else ():
         for title, group in groups.items():
             speedups = [result.speedup(name) for result in group]

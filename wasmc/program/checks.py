@@ -21,13 +21,11 @@ from wasmc.program.scope import NAMED_INPUTS, Buffer, Scope, emit
 
 def _culprits(scope: Scope, node: Node, causes: Iterable[Hashable]) -> tuple[str, str]:
     """Text for before and after a message. A node without a label has a message that says it all."""
-    names = sorted(frozenset[str]().union(*(scope.origins.get(cause, ()) for cause in causes)))
-    listed = (
-        f"input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}: "
-        if 0 < len(names) <= NAMED_INPUTS
-        else ""
-    )
-    return (listed, f" (at node {node.label!r})") if node.label else ("", "")
+    if not node.label:
+        return "", ""
+    names = sorted({name for cause in causes for name in scope.origins.get(cause, ())})
+    listed = f"input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}: "
+    return listed if 0 < len(names) <= NAMED_INPUTS else "", f" (at node {node.label!r})"
 
 
 def load_from(scope: Scope, buffer: Buffer, dtype: DType, position: Dim = 0) -> Expr:
@@ -70,9 +68,8 @@ def _validate(op: Validate, node: Node, scope: Scope) -> list[Buffer]:
             Culprit.ROW: size(flat // dims.product(x.shape[1:])),
             Culprit.COLUMN: size(flat % dims.product(x.shape[-1:])),
         }
-        driver.fail(
-            [before, *(shown[part] if isinstance(part, Culprit) else part for part in op.message), after]
-        )
+        message = (shown[part] if isinstance(part, Culprit) else part for part in op.message)
+        driver.fail([before, *message, after])
     return [scope.share(x)]
 
 

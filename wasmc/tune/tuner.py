@@ -80,6 +80,17 @@ class Tuner:
         end = deadline - final_builds - 2 * _HEATS * load_seconds - final_race
         self._durations = [_STEP_OF_BUILD * build_seconds * self._batch + load_seconds]
 
+        answers, gains = self._explore(default, shares, end, progress)
+        if answers != self._settled:
+            build = self._workshop.build_whole if whole else self._workshop.build
+            speedup = self._confirm(build(self._settled) if whole else default, build(answers), deadline)
+            if speedup > 1:
+                return Result(answers, speedup, self._trials, tuple(gains))
+        return Result(self._settled, 1, self._trials)
+
+    def _explore(
+        self, default: Candidate, shares: Mapping[str, float], end: float, progress: Callable[[int], None]
+    ) -> tuple[Answers, list[Gain]]:
         base, gains = default, []
         layers = {key: share for key, share in shares.items() if key in default.choices.layers}
         if layers and not self._workshop.target.threads:  # variants share the weights, and so the algorithms
@@ -89,14 +100,7 @@ class Tuner:
         kernels = {key: share for key, share in shares.items() if key not in base.choices.layers}
         self._choose_schedules(base, kernels, end, progress)
         answers = self._best(base, kernels)
-        gains += self._gains(base, kernels, answers)
-
-        if answers != self._settled:
-            build = self._workshop.build_whole if whole else self._workshop.build
-            speedup = self._confirm(build(self._settled) if whole else default, build(answers), deadline)
-            if speedup > 1:
-                return Result(answers, speedup, self._trials, tuple(gains))
-        return Result(self._settled, 1, self._trials)
+        return answers, gains + self._gains(base, kernels, answers)
 
     def _steps(self, end: float, progress: Callable[[int], None], spare: int = 0) -> Iterator[int]:
         """Counts for as long as there is time for another step like the last ones, and `spare` more."""
@@ -176,12 +180,10 @@ class Tuner:
         trials = []
         for key, answer in changes.items():
             question = self._workshop.asked[key]
-            ratio, noise = (found[key].ratio, found[key].noise) if key in found else (FAILED, 0)
-            place = (self._track.device.name, self._track.shapes, key, question.kind, question.traits)
-            if answer != leader.answer(question):
-                trials.append(
-                    Trial(*place, answer, round(ratio, 4), leader.answer(question), round(noise, 4))
-                )
+            if answer != (against := leader.answer(question)):
+                ratio, noise = (found[key].ratio, found[key].noise) if key in found else (FAILED, 0)
+                place = (self._track.device.name, self._track.shapes, key, question.kind, question.traits)
+                trials.append(Trial(*place, answer, round(ratio, 4), against, round(noise, 4)))
         self._records.add(*trials)
 
     def _search(self, shares: Mapping[str, float]) -> Search:
@@ -203,10 +205,9 @@ class Tuner:
         search, gains = self._search(shares), []
         for key in (key for key in shares if key in answers):
             question, step = self._workshop.asked[key], base.artifact.interface.steps[base.steps_of(key)[0]]
-            changed = " ".join(
-                f"{name}={x}" for name, x in answers[key].items() if x != question.default[name]
-            )
-            gains.append(Gain(step.kernel, step.layer, shares[key], 1 / search.best(question)[1], changed))
+            changes = (f"{name}={x}" for name, x in answers[key].items() if x != question.default[name])
+            speedup = 1 / search.best(question)[1]
+            gains.append(Gain(step.kernel, step.layer, shares[key], speedup, " ".join(changes)))
         return gains
 
     def _confirm(self, default: Candidate, tuned: Candidate, deadline: float) -> float:
