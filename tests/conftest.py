@@ -1,4 +1,6 @@
 import os
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import wasmc
+from wasmc.runner.session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,6 +17,13 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def sessions():
+    """Gives the session of an engine, which stays open while pytest goes from case to case."""
+    with ExitStack() as stack:
+        yield cache(lambda engine: stack.enter_context(Session(engine)))
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,6 @@ from benchmarks.zoo.tables import table
 from tests.frontend.record_oracle import assert_same
 from wasmc.bundle.records import javascript_name
 from wasmc.runner.engine_runner import EngineRunner
-from wasmc.runner.session import Session
 
 pytestmark = pytest.mark.models
 
@@ -119,18 +118,7 @@ def case(request, tmp_path_factory):
 
 @pytest.fixture(params=["node", pytest.param("chromium", marks=pytest.mark.browser)])
 def session(request, sessions):
-    if request.param not in sessions:
-        sessions[request.param] = Session(request.param)
-    return sessions[request.param]
-
-
-@pytest.fixture(scope="module")
-def sessions():
-    """They stay open while pytest goes from case to case."""
-    opened = {}
-    yield opened
-    for session in opened.values():
-        session.close()
+    return sessions(request.param)
 
 
 def test_in_wasmtime(case):

@@ -1,31 +1,15 @@
 """Packed with npm and installed, a bundle predicts in each toolchain without any configuration for it."""
 
-import contextlib
 import json
-import os
 import shutil
-import signal
-import socket
-import subprocess
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
 
 from tests.bundle.affine import affine, table
+from tests.toolchains import REPORT, TOOLS, empty_project, page, run, serving, webpack, write
 from wasmc.bundle.bundle import Bundle
 from wasmc.runner.server import Response
 from wasmc.runner.session import Session
-
-REPOSITORY = Path(__file__).parents[2]
-TOOLS = REPOSITORY / "node_modules" / ".bin"
-ENVIRONMENT = {
-    **os.environ,
-    "NEXT_TELEMETRY_DISABLED": "1",
-    "NEXT_IGNORE_INCORRECT_LOCKFILE": "1",
-    "NO_UPDATE_NOTIFIER": "1",
-}
 
 # "small" has the inline entry. "large" stands for a network: no inline entry, and weights in several files.
 PREDICT = """
@@ -47,51 +31,16 @@ import { predict } from "./predict.js";
 """
 WORKERS = IMPORTS.replace('"small"', '"small/worker"').replace('/large"', '/large/worker"')
 ANSWERS = [table()[99].tolist(), table(5000, seed=1)[99].tolist()]
-REPORT = '.catch((error) => `${error}`).then((answer) => parent.postMessage(answer, "*"));'
-
-
-def run(project, *command):
-    result = subprocess.run(
-        command, cwd=project, env=ENVIRONMENT, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def write(project, files):
-    for name, text in files.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text)
-
-
-def page(script):
-    return f'<!doctype html><script type="module" src="{script}"></script>'
-
-
-@contextlib.contextmanager
-def serving(project, *command):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    process = subprocess.Popen(
-        [*command, "--port", str(port)], cwd=project, env=ENVIRONMENT, start_new_session=True
-    )
-    try:
-        while True:
-            assert process.poll() is None
-            with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}/"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 @pytest.fixture(scope="module")
 def project():
-    """An application that has both bundles installed. It lies in the repository, to find the tools there."""
-    (REPOSITORY / "build").mkdir(exist_ok=True)
-    project = Path(tempfile.mkdtemp(prefix="app-", dir=REPOSITORY / "build"))
+    with empty_project() as project:
+        install_both(project)
+        yield project
+
+
+def install_both(project):
     Bundle(affine()).save(project / "made" / "small")
     Bundle(affine(5000, seed=1)).save(project / "made" / "large", "@scope/large", split=50_000)
     write(
@@ -110,8 +59,6 @@ def project():
     archives = run(project, "npm", "pack", "--offline", "--silent", "./made/small", "./made/large").split()
     run(project, "npm", "install", "--offline", "--no-audit", "--no-package-lock", *archives)
     shutil.rmtree(project / "made")
-    yield project
-    shutil.rmtree(project)
 
 
 @pytest.fixture(scope="module")
@@ -182,14 +129,7 @@ def test_vite_dev(project, browser):
 
 @pytest.mark.browser
 def test_webpack(project, browser):
-    script = """
-        import webpack from "webpack";
-        webpack({ mode: "production", entry: "./all.js", output: { path: process.cwd() + "/webpack" } },
-          (error, stats) => console.log(error ?? stats.toString("errors-warnings")));"""
-    assert (
-        run(project, "node", "--input-type=module", "-e", script).strip() == "webpack compiled successfully"
-    )
-    write(project, {"webpack/index.html": '<!doctype html><script src="main.js"></script>'})
+    webpack(project, "./all.js")
     assert browser.visit("app/webpack/") == ANSWERS * 2
 
 

@@ -1,13 +1,11 @@
 """A bundle keeps its threads through a bundler, and under a strict policy."""
 
 import shutil
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.bundle.test_toolchains import REPORT, REPOSITORY, TOOLS, page, run, write
+from tests.toolchains import REPORT, TOOLS, empty_project, page, run, webpack, write
 from wasmc.runner.server import Response
 
 pytestmark = pytest.mark.browser
@@ -26,10 +24,7 @@ STRICT = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"
 
 @pytest.fixture(scope="module")
 def project(bundle, engines):
-    """It lies in the repository, to find the tools there."""
-    (REPOSITORY / "build").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="app-", dir=REPOSITORY / "build") as name:
-        project = Path(name)
+    with empty_project() as project:
         bundle.save(project / "node_modules" / "layers", inline=False)
         write(
             project, {"package.json": '{"type": "module"}', "main.js": MAIN, "index.html": page("/main.js")}
@@ -63,12 +58,7 @@ def test_vite(project, visit):
 
 
 def test_webpack(project, visit):
-    script = """
-        import webpack from "webpack";
-        webpack({ mode: "production", entry: "./main.js", output: { path: process.cwd() + "/webpack" } },
-          (error, stats) => console.log(error ?? stats.toString("errors-warnings")));"""
-    assert "compiled successfully" in run(project, "node", "--input-type=module", "-e", script)
-    write(project, {"webpack/index.html": '<!doctype html><script src="main.js"></script>'})
+    webpack(project, "./main.js")
     assert visit("webpack", STRICT) == 2
 
 

@@ -28,7 +28,6 @@ from wasmc.frontend.tabular.model import convert_model
 from wasmc.graph.evaluator import evaluate
 from wasmc.records.predictor import Predictor
 from wasmc.runner.engine_runner import EngineRunner
-from wasmc.runner.session import Session
 from wasmc.verify.texts import HARD_TEXTS
 
 WORDS = [*" ".join(HARD_TEXTS).split(), "the", "not", "good", "Bad", "very", "dull", "film", "ΟΔΟΣ", "naïve"]
@@ -93,14 +92,6 @@ def built(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("text") / "bundle"
     wasmc.compile(model, sample=shape(texts[:20]), verify=request.param == "columns").save(folder)
     return model, shape(texts + corpus(900, seed=1)[0]), folder
-
-
-@pytest.fixture(scope="module")
-def sessions():
-    started = {}
-    yield lambda engine: started.get(engine) or started.setdefault(engine, Session(engine))
-    for session in started.values():
-        session.close()
 
 
 @pytest.mark.parametrize("engine", ["wasmtime", "node", pytest.param("chromium", marks=pytest.mark.browser)])
