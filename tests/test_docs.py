@@ -191,7 +191,7 @@ def test_tuning(page, monkeypatch):
     np.savez("inputs.npz", x=weights(16, 64))
     quicker = {"--tune 120": "--tune 0.1"}
     (tuned,) = page.shell("--sample", quicker=quicker)
-    assert "trials" in tuned
+    assert "Tuned in node" in tuned
     assert Path("cache/tuning.jsonl").exists()
 
     builds = []

@@ -78,7 +78,8 @@ def tune(source: Source, request: Request, options: Options, progress: Callable[
     lines = [f"Tuned in {name} for {time.monotonic() - started:.0f} s, on {wanted.shapes}."]
     for variant, result in results.items():
         found = f"{result.speedup:.2f}x" if result.speedup > 1 else "nothing was faster"
-        lines.append(f"The {variant} module, after {result.trials} trials: {found}.")
+        trials = f"{result.trials} trial{'s' * (result.trials != 1)}"
+        lines.append(f"The {variant} module, after {trials}: {found}.")
     return Tuned(last.answers, " ".join(lines), tuple(g for result in results.values() for g in result.gains))
 
 

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,11 +36,20 @@ def test_a_file_that_went_through_windows_reads_the_same(tmp_path):
     assert (Records(path).trials, Records(path).outcomes) == ([TRIAL], [OUTCOME])
 
 
+def test_a_file_with_sorted_keys_reads_the_same(tmp_path):
+    path = tmp_path / "records.jsonl"
+    Records(path).add(TRIAL, OUTCOME)
+    records = map(json.loads, path.read_text().strip().splitlines())
+    path.write_text("\n".join(json.dumps(record, sort_keys=True) for record in records))
+    assert (Records(path).trials, Records(path).outcomes) == ([TRIAL], [OUTCOME])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("a,b\n1,2\n", "line 1 is no tuning record"),
         ('{"wasmc-tuning": 1, "trial": {}},', "damaged"),
+        ('["wasmc-tuning"]', "no tuning record"),
         ('{"wasmc-tuning": 3}', "format 3. Upgrade"),
         ('{"wasmc-tuning": 1, "trial": {"key": 3}}', "damaged"),
         ('{"wasmc-tuning": 1, "outcome": {"answers": {"key": {"rows": 1e999}}}}', "damaged"),

@@ -98,14 +98,16 @@ class Records:
 
     def _read(self, line: str, place: str) -> None:
         start = '{"wasmc-tuning"'
-        if not (line.startswith(start) or start.startswith(line)):
-            raise InputError(f"{place} is no tuning record. Name another file, or remove that line.")
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
-            if line.count("{") > line.count("}"):  # cut short
-                return
-            raise InputError(f"{place} is a damaged tuning record. Remove that line.") from None
+            record = None
+            if line.startswith(start) or start.startswith(line):
+                if line.count("{") > line.count("}"):  # cut short
+                    return
+                raise InputError(f"{place} is a damaged tuning record. Remove that line.") from None
+        if not isinstance(record, dict) or "wasmc-tuning" not in record:
+            raise InputError(f"{place} is no tuning record. Name another file, or remove that line.")
         if record["wasmc-tuning"] not in _READABLE:
             raise InputError(f"{place} is in format {record['wasmc-tuning']!r}. Upgrade wasmc to read it.")
         try:
