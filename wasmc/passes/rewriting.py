@@ -32,6 +32,8 @@ def rewrite(graph: Graph, rules: Sequence[Rule] = (), planner: Planner | None = 
     uses = Counter({x: graph.uses[x] for x in graph.inputs})
     for old in graph.nodes:
         node = rebuilt(old, [new[x] for x in old.inputs], lambda body: rewrite(body, rules, planner))
+        if node.op.defines:  # or a replacement that needs its sizes first would bring back the original node
+            builder.add(node, label=old.label)
         results = node.outputs if node is old else fold(node)
         if len(results) == 1:
             (before,) = old.outputs

@@ -17,6 +17,22 @@ def count(n):
     return np.array(n, np.int64)
 
 
+def test_a_padded_result_of_a_size_that_its_branch_decides():
+    model = parse(
+        """g (bool c, float[n, 3] x) => (float[?, ?] padded, float[?, ?] positive) {
+        z = If(c) <
+            then_branch = a () => (float[?, ?] r) { r = MatMul(x, narrow) },
+            else_branch = b () => (float[?, ?] r) { r = MatMul(x, wide) }>
+        padded = Pad(z, pads)
+        positive = Relu(z)
+    }""",
+        narrow=normal(3, 4),
+        wide=normal(3, 9),
+        pads=ints(1, 2, 0, 1),
+    )
+    check(model, *({"c": c, "x": normal(2, 3)} for c in (TRUE, FALSE)))
+
+
 def test_branches_with_different_sizes():
     model = parse(
         """g (bool c, float[n, 3] x) => (float[?, ?] y) {
