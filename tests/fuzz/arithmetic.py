@@ -75,6 +75,8 @@ def reduce(g):
     # onnxruntime saturates integers, and has its own ideas about no elements.
     require(x.dtype.kind == "f" or max(map(magnitude, x.arrays)) < 200)
     require(name in ("Sum", "L1", "SumSquare") or all(shortest(x.shape[axis]) for axis in axes))
+    # It also adds the powers one by one, and over a long axis drifts further than the estimate allows.
+    require(name != "LogSumExp" or max(array.size for array in x.arrays) <= 10_000)
     return g.op(f"Reduce{name}", x, axes, keepdims=g.randint(0, 1))
 
 

@@ -192,3 +192,9 @@ def test_random_nodes_and_steps_draw_different_numbers():
         }>
     }""")
     assert len(np.unique(list(runner(model, compiled=False)({"n": np.int64(3)}).values()))) == 24
+
+
+def test_a_long_log_sum_exp_does_not_drift(rng):
+    x = rng.integers(-8, 9, 20_000) / 4
+    model, feed = one_node("ReduceLogSumExp", Fed(x.astype(np.float32), 0), keepdims=0)
+    np.testing.assert_allclose(runner(model)(feed)["y0"], np.log(np.exp(x).sum()), rtol=1e-6)
