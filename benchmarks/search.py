@@ -1,7 +1,7 @@
 """How near the search gets to the optimum, on a kernel whose schedules are all measured.
 
 The tuner's search and a random one start from the same random schedule, because the default leaves them too
-little to find. Each trial is a short race. What they keep, and the best of the sweep, is judged by long ones.
+little to find. Each trial is a short race. What they keep, and the best of the sweep, is judged by several.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ _SPACE = {
     "pack": (0, 1),
 }
 _TRIALS = (10, 20, 30, 50, 70)
-_TRIAL_SECONDS, _JUDGING_SECONDS, _JUDGING_ROUNDS = 0.1, 0.1, 9
+_RACE_SECONDS, _JUDGING_ROUNDS = 0.1, 9
 _FINALISTS = 12  # of the sweep
 _TOLERANCE = 1e-4
 
@@ -72,21 +72,18 @@ class _Kernel:
     def answer(self, point: Point) -> Answer:
         return dict(zip(self.question.options, point, strict=True))
 
-    def race(
-        self, answer: Answer, against: Answer | None = None, seconds: float = _TRIAL_SECONDS
-    ) -> Comparison:
+    def race(self, answer: Answer, against: Answer | None = None) -> Comparison:
         """By default, against the default."""
         key = self.question.key
         candidate = self._workshop.build({key: answer})
         leader = self._workshop.build({key: against}) if against else self._default
-        ours, theirs = self._track.race(seconds, 2, candidate=candidate, leader=leader)
+        ours, theirs = self._track.race(_RACE_SECONDS, 2, candidate=candidate, leader=leader)
         return Comparison.of(candidate.times(key, ours), leader.times(key, theirs))
 
     def judge(self, points: set[Point]) -> dict[Point, float]:
         """The time of each over that of the default, as the median of races at different times."""
         rounds = [
-            {point: self.race(self.answer(point), seconds=_JUDGING_SECONDS).ratio for point in points}
-            for _ in range(_JUDGING_ROUNDS)
+            {point: self.race(self.answer(point)).ratio for point in points} for _ in range(_JUDGING_ROUNDS)
         ]
         return {point: float(np.median([ratios[point] for ratios in rounds])) for point in points}
 

@@ -192,6 +192,7 @@ def test_tuning(page, monkeypatch):
     quicker = {"--tune 120": "--tune 0.1"}
     (tuned,) = page.shell("--sample", quicker=quicker)
     assert "Tuned in node" in tuned
+    assert re.search(r"after \d+ trials?:", tuned)
     assert Path("cache/tuning.jsonl").exists()
 
     builds = []
